@@ -1,0 +1,7 @@
+"""verlforge's public macros. docs/reference.md describes them."""
+
+load("//tools/rules:image.bzl", _verl_image = "verl_image")
+load("//tools/rules:native_package.bzl", _native_package = "native_package")
+
+native_package = _native_package
+verl_image = _verl_image

@@ -1,0 +1,37 @@
+format: 1
+description: verl 0.9.1 on CPU torch
+vendor: cpu
+
+apt:
+  suites: [trixie]
+debs:
+  - curl
+  - g++
+  - git
+  - make
+  - procps  # Ray looks for its processes with ps and pgrep.
+
+# PyPI's torch brings CUDA with it, and its torchvision does not load beside a CPU torch.
+conda:
+  - pytorch=2.13.0=cpu_generic*
+  - torchvision=0.28.0=cpu*
+  - packaging<26  # For tensordict.
+
+native: [verl]
+wheels:
+  - transformers==5.9.0
+  # What verl's trainers and tests import but its base requirements leave out.
+  - cachetools
+  - fastapi
+  - mathruler
+  - msgspec
+  - nvtx
+  - pytest
+  - pytest-asyncio
+  - pytest-rerunfailures
+  - pyzmq
+  - qwen-vl-utils
+  - TransferQueue>=0.1.10
+  - uvicorn
+
+workdir: /workspace/verl

@@ -1,0 +1,64 @@
+format: 1
+description: verl 0.9.1 with Debian's ROCm 7.2 for gfx942 (MI300)
+notice: >-
+  torch in this image is CPU-only; AMD's ROCm torch is for --config=upstream,
+  which this release does not have yet.
+vendor: rocm
+architectures: [gfx942]
+
+# Only sid with experimental has a consistent ROCm with gfx942.
+apt:
+  suites: [sid, experimental]
+debs:
+  - hipcc/experimental
+  - libamdhip64-dev/experimental
+  - libhipblas-dev/experimental
+  - libhipblaslt-dev/experimental
+  - libhipcub-dev/experimental
+  - libhiprand-dev/experimental
+  - libhsa-runtime-dev/experimental
+  - libmiopen-dev/experimental
+  - librccl-dev/experimental
+  - librocblas-dev/experimental
+  - amd-smi
+  - curl
+  - g++
+  - git
+  - make
+  - procps
+
+# PyPI's torch brings CUDA with it, and its torchvision does not load beside a CPU torch.
+conda:
+  - pytorch=2.13.0=cpu_generic*
+  - torchvision=0.28.0=cpu*
+  - numpy<2.4  # For mistral-common.
+  - packaging<26  # For tensordict.
+  - setuptools<81  # For vLLM.
+
+native: [aiter, flash_attention, verl, vllm]
+wheels:
+  - cupy-rocm-7-0
+  - flash-linear-attention
+  - mathruler
+  - mbridge==0.15.1
+  - megatron-bridge==0.5.0
+  - megatron-core==0.18.0
+  - qwen-vl-utils
+  - transformers==5.9.0
+  - triton==3.5.1
+  - xgrammar
+  # What verl's trainers and tests import but its base requirements leave out.
+  - nvtx
+  - pytest
+  - pytest-asyncio
+  - pytest-rerunfailures
+  - TransferQueue>=0.1.10
+
+# It asks for CUDA-only packages such as flashinfer.
+without_requirements: [megatron-bridge]
+
+env:
+  ROCM_HOME: /usr
+  PYTORCH_ROCM_ARCH: ${ARCHITECTURES}
+  MIOPEN_DEBUG_CONV_DIRECT: "0"
+workdir: /workspace/verl

@@ -1,0 +1,19 @@
+"""The targets of one folder of third_party/."""
+
+load("@verlforge_stacks//:plans.bzl", "PLANS")
+load(":failing.bzl", "failing")
+load(":wheel.bzl", "source_wheel")
+
+# buildifier: disable=unnamed-macro
+def native_package():
+    """Declares `:IMAGE` for each stack that lists this folder under `native`.
+
+    Each builds the folder's package.yaml for that image, and gives a folder with the wheel.
+    """
+    folder = native.package_name().rpartition("/")[2]
+    common = {"tags": ["manual"], "visibility": ["//visibility:public"]}
+    for image, plan in PLANS.items():
+        if plan["error"]:
+            failing(name = image, message = plan["error"], **common)
+        elif folder in plan["native"]:
+            source_wheel(name = image, build = plan["native"][folder], **common)

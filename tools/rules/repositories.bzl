@@ -1,0 +1,56 @@
+"""Declares every repository that verlforge needs."""
+
+load(":repository_python.bzl", "run_module", "watch_modules")
+load(":tool_repositories.bzl", "conda_tools", "debian_rule_set", "python_packages")
+
+def _host_impl(repository_ctx):
+    watch_modules(repository_ctx, "host")
+    inputs = run_module(repository_ctx, "verlforge.host", "settings.json")
+    for variable in inputs["variables"]:
+        repository_ctx.getenv(variable)
+    for file in inputs["files"]:
+        repository_ctx.watch(file)
+    repository_ctx.file("BUILD.bazel")
+    repository_ctx.file("settings.bzl", "SETTINGS_ARE_WRITTEN = True\n")
+
+_host = repository_rule(
+    doc = "This machine's registries and cache folder, in a file that is no action's input.",
+    implementation = _host_impl,
+    local = True,
+)
+
+_FETCH = """
+locked_file(
+    name = {name},
+    record = {record},
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _stacks_impl(repository_ctx):
+    watch_modules(repository_ctx, "stack", "unpack")
+    for folder in ["images", "third_party"]:
+        repository_ctx.watch_tree(repository_ctx.workspace_root.get_child(folder))
+    found = run_module(repository_ctx, "verlforge.stack", working_directory = str(repository_ctx.workspace_root))
+    build = 'load("@verlforge//tools/rules:fetch.bzl", "locked_file")\n'
+    for name, record in found["downloads"].items():
+        build += _FETCH.format(name = repr(name), record = repr(json.encode(record)))
+    repository_ctx.file("BUILD.bazel", build)
+    repository_ctx.file("plans.bzl", "PLANS = json.decode({})\n".format(repr(json.encode(found["plans"]))))
+
+_stacks = repository_rule(
+    doc = "The plan of each stack, and a target for each locked file. It downloads nothing.",
+    implementation = _stacks_impl,
+)
+
+# buildifier: disable=unnamed-macro
+def verlforge_repositories():
+    """Call this once, from WORKSPACE."""
+    debian_rule_set(name = "bazel_skylib", deb = "bazel-skylib", folder = "usr/share/bazel/tools/skylib")
+    debian_rule_set(name = "rules_cc", deb = "bazel-rules-cc", folder = "usr/share/bazel/rules/cc")
+    debian_rule_set(name = "rules_python", deb = "bazel-rules-python", folder = "usr/share/bazel/rules/python")
+    conda_tools(name = "verlforge_programs", build_file = Label("//tools/toolchain:programs.BUILD"), set = "programs")
+    conda_tools(name = "verlforge_runtime", build_file = Label("//tools/toolchain:runtime.BUILD"), set = "runtime")
+    python_packages(name = "pypi")
+    _host(name = "verlforge_host")
+    _stacks(name = "verlforge_stacks")

@@ -1,0 +1,65 @@
+"""Runs verlforge's Python from repository rules."""
+
+def _sources(repository_ctx):
+    return repository_ctx.path(Label("//tools:BUILD.bazel")).dirname
+
+def watch_modules(repository_ctx, *packages):
+    """Reruns the rule when a module of verlforge's top level or of these packages changes.
+
+    Args:
+      repository_ctx: the repository rule's context.
+      *packages: folders of tools/verlforge.
+    """
+    top = _sources(repository_ctx).get_child("verlforge")
+    for folder in [top] + [top.get_child(package) for package in packages]:
+        for file in folder.readdir(watch = "no"):
+            if file.basename.endswith(".py"):
+                repository_ctx.watch(file)
+
+def _run(repository_ctx, command, search_path, **kwargs):
+    environment = {"PYTHONHOME": "", "PYTHONPATH": ":".join([str(path) for path in search_path])}
+    result = repository_ctx.execute(command, environment = environment, timeout = 3600, **kwargs)
+    if result.return_code != 0:
+        fail("\n" + result.stderr)
+    return result.stdout
+
+def installed_tools(repository_ctx, name):
+    """Installs one group of locked tools with the machine's own Python.
+
+    Args:
+      repository_ctx: the repository rule's context.
+      name: a set of tools/toolchain/lock.json, or `packages`.
+
+    Returns:
+      The folder that holds them.
+    """
+    python = repository_ctx.which("python3")
+    if not python:
+        fail("\nerror: there is no python3 on PATH.\nFix: install Python 3.9 or later, with pip.")
+    repository_ctx.watch(Label("//tools/toolchain:" + ("requirements.txt" if name == "packages" else "lock.json")))
+    for variable in ["HOME", "VERLFORGE_CACHE", "XDG_CACHE_HOME"]:
+        repository_ctx.getenv(variable)
+    repository_ctx.report_progress("Installing locked tools: " + name)
+    command = [python, "-B", "-m", "verlforge.bootstrap", name]
+    folder = repository_ctx.path(_run(repository_ctx, command, [_sources(repository_ctx)]).strip())
+
+    # Someone may empty the cache folder.
+    repository_ctx.watch(folder)
+    return folder
+
+def run_module(repository_ctx, module, *arguments, **kwargs):
+    """Runs a module of verlforge with the locked Python and packages.
+
+    Args:
+      repository_ctx: the repository rule's context.
+      module: the module's name.
+      *arguments: its command line.
+      **kwargs: passed to `execute`.
+
+    Returns:
+      What it printed, decoded from JSON.
+    """
+    python = installed_tools(repository_ctx, "runtime").get_child("bin", "python3")
+    search_path = [_sources(repository_ctx), installed_tools(repository_ctx, "packages")]
+    command = [python, "-B", "-s", "-P", "-m", module] + list(arguments)
+    return json.decode(_run(repository_ctx, command, search_path, **kwargs))

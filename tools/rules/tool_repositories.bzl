@@ -1,0 +1,54 @@
+"""Repositories of the locked tools."""
+
+load(":repository_python.bzl", "installed_tools", "run_module", "watch_modules")
+
+def _conda_tools_impl(repository_ctx):
+    folder = installed_tools(repository_ctx, repository_ctx.attr.set)
+    for child in ["bin", "lib"]:
+        repository_ctx.symlink(folder.get_child(child), child)
+    repository_ctx.symlink(repository_ctx.attr.build_file, "BUILD.bazel")
+
+conda_tools = repository_rule(
+    doc = "One set of conda packages from the tools' lock.",
+    implementation = _conda_tools_impl,
+    attrs = {"build_file": attr.label(mandatory = True), "set": attr.string(mandatory = True)},
+)
+
+def _debian_rule_set_impl(repository_ctx):
+    deb = installed_tools(repository_ctx, "rules").get_child(repository_ctx.attr.deb + ".deb")
+    repository_ctx.extract(deb, ".deb")
+    for part in repository_ctx.path(".deb").readdir(watch = "no"):
+        if part.basename.startswith("data.tar"):
+            repository_ctx.extract(part, stripPrefix = "./" + repository_ctx.attr.folder, watch_archive = "no")
+    repository_ctx.delete(".deb")
+
+debian_rule_set = repository_rule(
+    doc = "A Bazel rule set, as Debian packages it.",
+    implementation = _debian_rule_set_impl,
+    attrs = {"deb": attr.string(mandatory = True), "folder": attr.string(mandatory = True)},
+)
+
+_LIBRARY = """
+py_library(
+    name = {name},
+    data = {files},
+    imports = ["site-packages"],
+    visibility = ["//visibility:public"],
+    deps = {deps},
+)
+"""
+
+def _python_packages_impl(repository_ctx):
+    watch_modules(repository_ctx, "bootstrap")
+    folder = installed_tools(repository_ctx, "packages")
+    repository_ctx.symlink(folder, "site-packages")
+    build = 'load("@rules_python//python:defs.bzl", "py_library")\n'
+    for name, found in run_module(repository_ctx, "verlforge.bootstrap.distributions", folder).items():
+        files = ["site-packages/" + file for file in found["files"]]
+        build += _LIBRARY.format(name = repr(name), files = repr(files), deps = repr(found["deps"]))
+    repository_ctx.file("BUILD.bazel", build)
+
+python_packages = repository_rule(
+    doc = "A py_library for each package of tools/toolchain/requirements.txt.",
+    implementation = _python_packages_impl,
+)

@@ -1,0 +1,11 @@
+package(default_visibility = ["//visibility:public"])
+
+filegroup(
+    name = "buildifier",
+    srcs = ["bin/buildifier"],
+)
+
+filegroup(
+    name = "crane",
+    srcs = ["bin/crane"],
+)

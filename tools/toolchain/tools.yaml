@@ -1,0 +1,16 @@
+# The tools that this repository runs. After an edit: tools/bazel run //tools:lock -- tools
+format: 1
+glibc: "2.28"
+conda:
+  bazel: [bazel=7.7.1]
+  runtime: [python=3.12, bubblewrap]
+  programs: [buildifier, crane]
+debian:
+  # Bazel's module registry is not one of the registries that a default build may need.
+  rules:
+    apt: {suites: [forky]}
+    debs: [bazel-rules-cc, bazel-rules-python, bazel-skylib]
+  apt:
+    apt: {suites: [trixie]}
+    debs: [apt, debian-archive-keyring]
+    root: true

@@ -1,0 +1,1 @@
+"""The programs behind verlforge's Bazel rules and commands."""

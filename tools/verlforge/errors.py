@@ -1,0 +1,40 @@
+"""Failures that the user can mend, reported without a traceback."""
+
+from __future__ import annotations
+
+import errno
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+
+class UserError(Exception):
+    """Says what is wrong and where, then what to do about it."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(f"{problem}\nFix: {fix}")
+        self.problem = problem
+        self.fix = fix
+
+
+def run_main(main: Callable[[], int | None]) -> NoReturn:
+    """Runs a program and exits with its status."""
+    try:
+        sys.exit(main())
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        fix = _OS_FIXES.get(error.errno or 0)
+        if fix is None:
+            raise
+        sys.exit(f"error: {error}\nFix: {fix}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+_OS_FIXES = {
+    errno.ENOSPC: "free some disk space, or set VERLFORGE_CACHE to a folder on a larger disk.",
+    errno.EDQUOT: "free some of your quota, or set VERLFORGE_CACHE to a folder on another disk.",
+    errno.EACCES: "give your user access to that path. VERLFORGE_CACHE moves the cache folder.",
+    errno.EROFS: "use a writable disk. VERLFORGE_CACHE moves the cache folder.",
+}

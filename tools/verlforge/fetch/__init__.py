@@ -1,0 +1,1 @@
+"""Hash-checked downloads of locked files."""

@@ -1,0 +1,70 @@
+"""Gets a locked file from whichever of this machine's registries has it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from urllib.parse import quote
+
+from verlforge.errors import UserError
+from verlforge.fetch.simple_index import project_files
+from verlforge.fetch.transfer import Client, TransferError
+from verlforge.files import sha256_of
+from verlforge.host.settings import HostSettings
+from verlforge.lockfile import LockedFile
+
+SNAPSHOT_TIME = "%Y%m%dT%H%M%SZ"
+# The archive imports an index some hours after the date that the index carries.
+_SNAPSHOT_DELAYS = (timedelta(hours=6), timedelta(0), timedelta(days=2))
+_OVERRIDES = {"deb": "VERLFORGE_DEBIAN_MIRROR", "conda": "VERLFORGE_CONDA_CHANNEL"}
+
+
+def fetch(
+    file: LockedFile, target: Path, settings: HostSettings, client: Client | None = None
+) -> None:
+    """Writes `target` only once its content has the locked hash."""
+    client = client or Client(settings.ca_bundle, settings.debian_proxy * (file.kind == "deb"))
+    partial = target.with_name(target.name + ".partial")
+    failures: list[TransferError] = []
+    try:
+        for url in _addresses(file, settings, client, failures):
+            try:
+                client.save(url, partial)
+            except TransferError as error:
+                failures.append(error)
+                continue
+            if (found := sha256_of(partial)) == file.sha256:
+                partial.replace(target)
+                return
+            failures.append(TransferError(url, f"SHA-256 is {found}, the lock has {file.sha256}"))
+    finally:
+        partial.unlink(missing_ok=True)
+    override = _OVERRIDES.get(file.kind, "VERLFORGE_PYPI_INDEX")
+    raise UserError(
+        "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)]),
+        f"run `tools/bazel run //tools:doctor`, or set {override} to a mirror that has the file. "
+        f"If it was withdrawn, run `tools/bazel run //tools:lock -- STACK --upgrade {file.name}`.",
+    )
+
+
+def _addresses(
+    file: LockedFile, settings: HostSettings, client: Client, failures: list[TransferError]
+) -> Iterator[str]:
+    path = quote(file.path)
+    if file.kind == "conda":
+        yield f"{settings.conda_channel}/{path}"
+    elif file.kind == "deb":
+        yield from (f"{mirror}/{path}" for mirror in settings.debian_mirrors)
+        if settings.debian_snapshot and "seen" in file.details:
+            seen = datetime.strptime(file.details["seen"], SNAPSHOT_TIME)
+            for delay in _SNAPSHOT_DELAYS:
+                yield f"{settings.debian_snapshot}/{seen + delay:{SNAPSHOT_TIME}}/{path}"
+    else:
+        for index in settings.pypi_indexes:
+            try:
+                yield project_files(client, index, file.path.partition("/")[0])[file.filename]
+            except TransferError as error:
+                failures.append(error)
+            except KeyError:
+                failures.append(TransferError(index, "the index does not list the file"))

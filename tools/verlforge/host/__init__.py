@@ -1,0 +1,1 @@
+"""What differs between machines: registries, certificates and the cache folder."""

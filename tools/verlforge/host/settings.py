@@ -1,0 +1,58 @@
+"""This machine's settings, as actions see them.
+
+A repository rule writes them into Bazel's output base. Actions read that file without declaring
+it, which keeps it out of their keys: machines behind different mirrors share one cache. That is
+sound because no setting can change an output; every download is checked against its hash.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verlforge.errors import UserError
+
+_SETTINGS_FILE = "external/verlforge_host/settings.json"
+
+
+@dataclass(frozen=True)
+class HostSettings:
+    cache_dir: str
+    store_limit_gb: float = 20.0
+    pypi_indexes: list[str] = field(default_factory=list)
+    conda_channel: str = ""
+    debian_mirrors: list[str] = field(default_factory=list)
+    debian_snapshot: str = ""
+    debian_proxy: str = ""
+    ca_bundle: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+    """The user's proxy and credential variables, which Bazel hides from actions."""
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=1)
+
+
+def cache_dir(environ: Mapping[str, str]) -> Path:
+    """The per-user folder for tools and unpacked roots."""
+    if chosen := environ.get("VERLFORGE_CACHE"):
+        if not os.path.isabs(chosen):
+            raise UserError(f"VERLFORGE_CACHE={chosen} is a relative path.", "make it absolute.")
+        return Path(chosen)
+    if os.path.isabs(base := environ.get("XDG_CACHE_HOME", "")):
+        return Path(base, "verlforge")
+    if os.path.isabs(home := environ.get("HOME", "")):
+        return Path(home, ".cache", "verlforge")
+    return Path(tempfile.gettempdir(), f"verlforge-{os.getuid()}")
+
+
+def load_settings() -> HostSettings:
+    """Finds the settings above the working directory. A remote worker has none and needs none."""
+    for folder in Path.cwd().parents:
+        if (file := folder / _SETTINGS_FILE).is_file():
+            return HostSettings(**json.loads(file.read_text()))
+    return HostSettings(cache_dir=str(cache_dir(os.environ)))

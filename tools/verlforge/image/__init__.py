@@ -1,0 +1,1 @@
+"""Assembles layers into an image, and runs, loads or pushes it."""

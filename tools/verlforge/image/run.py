@@ -1,0 +1,93 @@
+"""Runs a command in the image, with no daemon. Changes outside volumes last only for the run."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+from verlforge.errors import UserError, run_main
+from verlforge.host.settings import load_settings
+from verlforge.image.built import BuiltImage
+from verlforge.image.gpus import find_gpus
+from verlforge.root.sandbox import Mount, Sandbox
+from verlforge.root.store import Store
+
+
+def _parser(image: BuiltImage) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"//images:{image.name}.run --", description=__doc__)
+    add = parser.add_argument
+    add("-v", "--volume", action="append", default=[], metavar="HOST:IMAGE[:ro]")
+    add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]")
+    add("-w", "--workdir", default=image.settings()["WorkingDir"])
+    add("-u", "--user", type=_user, default=(0, 0), metavar="UID[:GID]")
+    add("--network", choices=("host", "none"), default="host")
+    add("--read-only", action="store_true", help="allow writes only to /tmp and to volumes")
+    add("--gpus", action="store_true", help="pass in the GPUs and their driver")
+    add("command", nargs=argparse.REMAINDER, help="default: the image's own")
+    return parser
+
+
+def _user(text: str) -> tuple[int, int]:
+    uid, _, gid = text.partition(":")
+    if not (uid + gid).isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 1000 or 1000:1000")
+    return int(uid), int(gid or uid)
+
+
+def _volume(text: str) -> Mount:
+    source, target, mode, *extra = [*text.split(":"), "rw", "rw"][: max(3, text.count(":") + 1)]
+    if extra or mode not in ("ro", "rw") or not target.startswith("/"):
+        raise UserError(f"--volume {text} is malformed.", "write HOST_PATH:/IMAGE_PATH[:ro].")
+    # `bazel run` starts us elsewhere than where the user stands.
+    path = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), os.path.expanduser(source))
+    if not path.exists():
+        raise UserError(f"--volume {text}: {path} does not exist.", "create it, or mend the path.")
+    return Mount(path, target, writable=mode == "rw")
+
+
+def _environment(image: BuiltImage, uid: int, assignments: list[str]) -> dict[str, str]:
+    env = {"HOME": "/tmp" if uid else "/root", **image.env()}
+    for assignment in ["TERM", *assignments]:
+        name, given, value = assignment.partition("=")
+        if given or name in os.environ:
+            env[name] = value if given else os.environ[name]
+    return env
+
+
+def main() -> int:
+    image = BuiltImage.load(sys.argv[1])
+    arguments = _parser(image).parse_args(sys.argv[2:])
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    uid, gid = arguments.user
+    env = _environment(image, uid, arguments.env)
+    mounts = list(map(_volume, arguments.volume))
+    if arguments.gpus:
+        vendor = image.settings()["Labels"]["verlforge.vendor"]
+        if not (gpus := find_gpus(vendor)).models:
+            raise UserError(
+                f"this machine has no GPU for the image's vendor, {vendor}.",
+                "check the driver, or leave out --gpus.",
+            )
+        env, mounts = gpus.environment(env), [*gpus.mounts, *mounts]
+    with Store(load_settings()) as store:
+        sandbox = Sandbox(
+            image.trees(store),
+            env=env,
+            mounts=[Mount(store.scratch(), "/tmp", writable=True), *mounts],
+            workdir=arguments.workdir,
+            uid=uid,
+            gid=gid,
+            network=arguments.network == "host",
+            read_only=arguments.read_only,
+            ignore_chown=True,
+        )
+        # Ctrl-C is the command's to handle. Unlike SIG_IGN, a handler is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        return sandbox.run(command or image.settings()["Cmd"], capture=False).status
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,1 @@
+"""Packs packages into OCI layers."""

@@ -1,0 +1,58 @@
+"""Makes an image's last layer, and checks what only all layers together can show."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from verlforge.action import Spec
+from verlforge.errors import UserError
+from verlforge.layer.listing import check_owners, read_listing
+from verlforge.layer.writer import writing_layer
+from verlforge.unpack.entry import Entry, Kind, file_entry
+
+_RESTORED_MODES = (0o1777, 0o700)
+
+
+def pack_top(spec: Spec) -> None:
+    _check_prune_rules(spec)
+    listings = [Path(path) for path in spec["package_listings"]]
+    with writing_layer(spec["name"], spec["outputs"]) as layer:
+        layer.add(_folders([*listings, Path(spec["system_listing"])], spec["workdir"]), "the stack")
+        layer.add(_own_entries(spec), "the stack")
+    # dpkg's layer is left out: it is meant to change what packages brought.
+    listings.append(Path(spec["outputs"]["listing"]))
+    check_owners(map(read_listing, listings), spec["stack_file"])
+
+
+def _own_entries(spec: Spec) -> Iterator[Entry]:
+    # Debian's /etc/profile resets PATH in login shells.
+    profile = f"export PATH={shlex.quote(spec['search_path'])}\n"
+    for path, text in {"/etc/profile.d/image-path.sh": profile, **spec["files"]}.items():
+        yield file_entry(path[1:], text.encode(), 0o755 if text.startswith("#!") else 0o644)
+    for path, target in spec["links"].items():
+        yield Entry(path[1:], Kind.SYMLINK, 0o777, target=target)
+
+
+def _folders(listings: Sequence[Path], workdir: str) -> Iterator[Entry]:
+    """The working directory, and the folders that are open to all or private.
+
+    Any layer that merely has a file under /tmp or /root resets that folder's mode.
+    """
+    modes = {workdir[1:]: 0o755} if workdir != "/" else {}
+    for listing in listings:
+        for listed in read_listing(listing):
+            if listed.kind == Kind.FOLDER.value and listed.mode in _RESTORED_MODES:
+                modes[listed.path] = listed.mode
+    return (Entry(path, Kind.FOLDER, mode) for path, mode in sorted(modes.items()))
+
+
+def _check_prune_rules(spec: Spec) -> None:
+    used = {text for path in spec["used_patterns"] for text in json.loads(Path(path).read_text())}
+    if unused := sorted(set(spec["prune_patterns"]) - used):
+        raise UserError(
+            f"{spec['stack_file']}: prune: no file of its package matches {', '.join(unused)}.",
+            "correct the pattern, or remove it if the package no longer has those files.",
+        )

@@ -1,0 +1,110 @@
+"""The lock format: every file that a stack needs, by hash and without a registry's address."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from verlforge.errors import UserError
+from verlforge.files import write_atomically
+
+FORMAT = 1
+KINDS = ("deb", "conda", "wheel", "sdist")
+IMAGE_SET = "image"
+
+
+@dataclass(frozen=True)
+class LockedFile:
+    """One download."""
+
+    kind: str
+    name: str
+    version: str
+    path: str
+    """Where it lies inside its registry. For PyPI that is PROJECT/FILENAME."""
+    size: int
+    sha256: str
+    details: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """What later steps must know without opening the file."""
+
+    @property
+    def filename(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> LockedFile:
+        file = cls(**record)
+        texts = (file.name, file.version, file.path, file.sha256)
+        if not (
+            all(isinstance(text, str) and text for text in texts)
+            and file.kind in KINDS
+            and isinstance(file.size, int)
+            and isinstance(file.details, dict)
+            and re.fullmatch("[0-9a-f]{64}", file.sha256)
+        ):
+            raise ValueError(f"the record of {file.name} has a malformed field")
+        return file
+
+    def for_fetching(self) -> LockedFile:
+        """Without the details that only resolving needs."""
+        return dataclasses.replace(
+            self, details={k: v for k, v in self.details.items() if k == "seen"}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in dataclasses.asdict(self).items() if value != {}}
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Named sets of files: the image, and the root and source of each build."""
+
+    requested: Mapping[str, str]
+    """A digest of each part of the stack that was resolved, to tell when the lock is stale."""
+    sets: Mapping[str, list[LockedFile]]
+
+    def files(self, set_name: str, *kinds: str) -> list[LockedFile]:
+        return [f for f in self.sets.get(set_name, []) if not kinds or f.kind in kinds]
+
+
+def in_order(files: Iterable[LockedFile]) -> list[LockedFile]:
+    return sorted(files, key=lambda f: (KINDS.index(f.kind), f.name, f.version, f.path))
+
+
+def read_lock(path: Path) -> Lock:
+    try:
+        document = json.loads(path.read_text(encoding="utf-8-sig"))
+        if document["format"] != FORMAT:
+            raise UserError(
+                f"{path} has lock format {document['format']}; this release reads {FORMAT}.",
+                "update verlforge to the release that wrote the lock.",
+            )
+        sets: dict[str, list[LockedFile]] = {}
+        for record in map(dict, document["files"]):
+            set_names = record.pop("sets")
+            for set_name in set_names:
+                sets.setdefault(set_name, []).append(LockedFile.from_json(record))
+        return Lock(dict(document["requested"]), sets)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{path} is not a valid lock: {cause}.",
+            "restore it from git (after a merge conflict, take either side), then lock again.",
+        ) from error
+
+
+def write_lock(path: Path, lock: Lock) -> None:
+    """Writes one line per file, so that a diff shows one line per changed package."""
+    users: dict[LockedFile, list[str]] = {}
+    for set_name, files in sorted(lock.sets.items()):
+        for file in files:
+            users.setdefault(file, []).append(set_name)
+    records = ",\n".join(json.dumps({**f.to_json(), "sets": users[f]}) for f in in_order(users))
+    requested = json.dumps(lock.requested, indent=1, sort_keys=True)
+    text = f'{{\n"format": {FORMAT},\n"requested": {requested},\n"files": [\n{records}\n]\n}}\n'
+    write_atomically(path, text.encode())

@@ -1,0 +1,1 @@
+"""Turns a stack into a lock with apt, rattler and uv."""

@@ -1,0 +1,99 @@
+"""Describes to uv the Python packages that do not come as wheels from the index."""
+
+from __future__ import annotations
+
+import email
+import posixpath
+import re
+import tomllib
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from verlforge.errors import UserError
+from verlforge.stack.recipe import Recipe
+from verlforge.unpack.conda import conda_entries
+from verlforge.unpack.package import reading, source_entries
+from verlforge.unpack.python_layout import PythonLayout
+
+_DEFAULT_BACK_END = ["setuptools", "wheel"]
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """A distribution that conda or a native build provides."""
+
+    name: str
+    version: str
+    requires: Sequence[str]
+    extras: Sequence[str] = ()
+
+    @classmethod
+    def from_metadata(cls, text: str) -> Supplied:
+        fields = email.message_from_string(text)
+        requires, extras = fields.get_all("Requires-Dist", []), fields.get_all("Provides-Extra", [])
+        return cls(canonicalize_name(str(fields["Name"])), str(fields["Version"]), requires, extras)
+
+    def as_requirement(self, folder: Path) -> str:
+        """Points to a wheel of metadata alone, which uv then holds every other package to."""
+        stem = f"{self.name.replace('-', '_')}-{self.version}"
+        lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
+        lines += [f"Provides-Extra: {extra}" for extra in self.extras]
+        lines += [f"Requires-Dist: {requirement}" for requirement in self.requires]
+        with zipfile.ZipFile(wheel := folder / f"{stem}-py3-none-any.whl", "w") as archive:
+            archive.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
+            archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+            archive.writestr(f"{stem}.dist-info/RECORD", "")
+        return f"{self.name} @ {wheel.as_uri()}"
+
+
+def supplied_by_conda(package: Path, layout: PythonLayout) -> list[Supplied]:
+    metadata = (
+        re.escape(layout.site_packages) + r"/[^/]+\.(dist-info/METADATA|egg-info(/PKG-INFO)?)"
+    )
+    with reading(package):
+        return [
+            Supplied.from_metadata(b"".join(entry.chunks).decode(errors="replace"))
+            for entry in conda_entries(package, layout)
+            if entry.size and re.fullmatch(metadata, entry.path)
+        ]
+
+
+def supplied_by_recipe(recipe: Recipe, sdist: Path, origin: str) -> Supplied:
+    texts = _texts(sdist)
+    published = Supplied.from_metadata(texts.get("PKG-INFO", ""))
+    if recipe.requires is None and recipe.requires_file is None:
+        return Supplied(
+            recipe.source.name, recipe.source.version, published.requires, published.extras
+        )
+    listed = _requirements(texts, recipe.requires_file, origin) if recipe.requires_file else ()
+    return Supplied(recipe.source.name, recipe.source.version, [*(recipe.requires or []), *listed])
+
+
+def build_requirements(sdist: Path) -> list[str]:
+    project = tomllib.loads(_texts(sdist).get("pyproject.toml", ""))
+    return list(project.get("build-system", {}).get("requires", _DEFAULT_BACK_END))
+
+
+def _texts(sdist: Path) -> dict[str, str]:
+    with reading(sdist):
+        return {
+            entry.path.removeprefix("./"): b"".join(entry.chunks).decode(errors="replace")
+            for entry in source_entries(sdist, ".")
+            if entry.path.endswith(("PKG-INFO", "pyproject.toml", ".txt"))
+        }
+
+
+def _requirements(texts: dict[str, str], name: str, origin: str) -> Iterator[str]:
+    if name not in texts:
+        raise UserError(f"{origin}: the source has no {name}.", "correct `requires_file`.")
+    for line in texts[name].splitlines():
+        line = re.sub(r"(^|\s)#.*", "", line).strip()  # noqa: PLW2901
+        if line.startswith("-r "):
+            included = posixpath.normpath(posixpath.join(posixpath.dirname(name), line[3:].strip()))
+            yield from _requirements(texts, included, origin)
+        elif line and not line.startswith("-"):
+            yield line

@@ -1,0 +1,54 @@
+"""What the resolvers share during one run of the lock command."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from verlforge.fetch.locked import fetch
+from verlforge.host.settings import HostSettings
+from verlforge.lockfile import LockedFile
+from verlforge.root.store import Store
+
+_PARALLEL_DOWNLOADS = 6
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Which pins the user released."""
+
+    everything: bool = False
+    names: frozenset[str] = frozenset()
+
+    def kept(self, files: Iterable[LockedFile]) -> list[LockedFile]:
+        released = set(map(canonicalize_name, self.names))
+        return [f for f in files if not (self.everything or canonicalize_name(f.name) in released)]
+
+
+@dataclass(frozen=True)
+class Workbench:
+    settings: HostSettings
+    store: Store
+
+    def downloaded(self, files: Sequence[LockedFile]) -> list[Path]:
+        """The files, kept in the store so that the next run need not fetch them again."""
+
+        def one(file: LockedFile) -> Path:
+            def fill(folder: Path) -> None:
+                report(f"Fetching {file.filename} ({file.size / 1e6:.1f} MB)")
+                folder.mkdir()
+                fetch(file, folder / file.filename, self.settings)
+
+            return self.store.tree(["download", file.sha256], fill) / file.filename
+
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            return list(pool.map(one, files))
+
+
+def report(message: str) -> None:
+    sys.stderr.write(f"{message}\n")

@@ -1,0 +1,1 @@
+"""Unpacked packages, mounted by bubblewrap as a machine of their own."""

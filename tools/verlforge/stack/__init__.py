@@ -1,0 +1,1 @@
+"""The YAML files that users write, and the build plan that follows from them."""

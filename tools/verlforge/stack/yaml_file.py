@@ -1,0 +1,129 @@
+"""Reads a user's YAML file into a model, with errors that give the line and the fix."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+import yaml
+
+from verlforge.errors import UserError
+
+# Word processors and web pages put these where a space or a quote was meant.
+_LOOKALIKES = "\u00a0\u200b\u2009\u202f\u2018\u2019\u201c\u201d"
+
+
+class Model(pydantic.BaseModel):
+    """Refuses unknown keys. A key with nothing after it counts as absent."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
+                raise _UnknownKeyError(key, list(cls.model_fields))
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class _UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        close = difflib.get_close_matches(key.lower(), known, n=1)
+        hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
+        super().__init__(f"unknown key; {hint}")
+        self.key = key
+
+
+def _is_format_one(number: int) -> int:
+    if number != 1:
+        raise ValueError(f"this release reads format 1; update verlforge to read format {number}")
+    return number
+
+
+Format = Annotated[int, pydantic.AfterValidator(_is_format_one)]
+
+
+def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
+    """Every scalar stays text until the model converts it, so 3.10, 007 and TRUE are kept."""
+    fix = f"edit that line; {manual} describes the file."
+    try:
+        content = path.read_bytes()
+        root = yaml.compose(content, Loader=yaml.SafeLoader)
+        data = _plain(root, path, fix) if root else {}
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.", f"create it as {manual} shows.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tab = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        raise UserError(f"{path}:{line}: not valid YAML: {error.problem}{tab}.", fix) from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not UTF-8 text: {error}.", "save it as UTF-8.") from error
+    except RecursionError:
+        raise UserError(f"{path}: an alias refers to itself.", "remove the alias.") from None
+    try:
+        return model.model_validate(data)
+    except pydantic.ValidationError as error:
+        raise UserError("\n".join(_describe(error, root, path)), fix) from error
+
+
+def _plain(node: yaml.Node, path: Path, fix: str) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, path, fix) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key, value = str(_plain(key_node, path, fix)), _plain(value_node, path, fix)
+            if key in own:
+                line = key_node.start_mark.line + 1
+                raise UserError(f"{path}:{line}: '{key}' is given twice.", "keep one of the two.")
+            if key == "<<" and isinstance(value, dict):
+                merged.update(value)
+            else:
+                own[key] = value
+        return merged | own
+    if not node.style and (odd := set(_LOOKALIKES) & {node.value[:1], node.value[-1:]}):  # type: ignore[attr-defined]
+        raise UserError(
+            f"{path}:{node.start_mark.line + 1}: {node.value!a} has the typographic character "
+            f"U+{ord(min(odd)):04X}.",
+            "type a plain space or quote in its place.",
+        )
+    return None if node.tag.endswith(":null") else node.value
+
+
+def _describe(error: pydantic.ValidationError, root: yaml.Node | None, path: Path) -> Iterator[str]:
+    for detail in error.errors():
+        location = [step for step in detail["loc"] if step != "[key]"]
+        if isinstance(cause := detail.get("ctx", {}).get("error"), _UnknownKeyError):
+            location.append(cause.key)
+        message = _MESSAGES.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        keys = ".".join(step for step in location if isinstance(step, str)) or "the file"
+        yield f"{path}:{_line_of(root, location)}: {keys}: {message}"
+
+
+_MESSAGES: Mapping[str, str] = {
+    "missing": "this key is required",
+    "model_type": "expected `key: value` lines",
+    "dict_type": "expected `key: value` lines",
+    "list_type": "expected a list, one `- item` per line",
+    "string_type": "expected text; put it in quotes if it is empty or holds a colon or bracket",
+}
+
+
+def _line_of(node: yaml.Node | None, location: Sequence[str | int]) -> int:
+    line = 0
+    for step in location:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            mark = node = node.value[step]
+        elif isinstance(node, yaml.MappingNode):
+            mark, node = next(((k, v) for k, v in node.value if k.value == step), (None, None))
+        else:
+            break
+        line = mark.start_mark.line if mark else line
+    return line + 1

@@ -1,0 +1,1 @@
+"""Reads packages as streams of the files that they install."""

@@ -1,0 +1,93 @@
+"""Reads a package of any kind."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from debian.arfile import ArError
+
+from verlforge.errors import UserError
+from verlforge.unpack import compression
+from verlforge.unpack.conda import conda_entries
+from verlforge.unpack.deb import deb_entries
+from verlforge.unpack.entry import (
+    Entry,
+    Kind,
+    MalformedPackageError,
+    plain_mode,
+    read_chunks,
+    relative_path,
+    tar_entries,
+)
+from verlforge.unpack.python_layout import PythonLayout
+from verlforge.unpack.wheel import wheel_entries
+
+_ARCHIVE_ERRORS = (
+    MalformedPackageError,
+    ArError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    *compression.ERRORS,
+)
+
+
+@contextlib.contextmanager
+def reading(package: Path) -> Iterator[None]:
+    """Blames the package for the archive errors raised while its entries are consumed."""
+    try:
+        yield
+    except _ARCHIVE_ERRORS as error:
+        raise UserError(
+            f"{package.name} cannot be unpacked: {error}.",
+            "the file is faulty as published. Pin another version of it and lock again.",
+        ) from error
+
+
+def package_entries(package: Path, layout: PythonLayout) -> Iterator[Entry]:
+    """The files of a deb, conda package, wheel, folder of wheels, or tar archive of a root."""
+    if package.is_dir():
+        for wheel in sorted(package.glob("*.whl")):
+            yield from wheel_entries(wheel, layout)
+    elif package.suffix == ".deb":
+        yield from deb_entries(package)
+    elif package.suffix == ".whl":
+        yield from wheel_entries(package, layout)
+    elif package.name.endswith((".conda", ".tar.bz2")):
+        yield from conda_entries(package, layout)
+    else:
+        yield from _archive_entries(package)
+
+
+def source_entries(source: Path, folder: str) -> Iterator[Entry]:
+    """The files of a source archive, with `folder` in place of its one top folder."""
+
+    def placed(path: str) -> str:
+        return f"{folder}/{path.partition('/')[2]}"
+
+    for entry in _archive_entries(source):
+        if "/" in entry.path:
+            yield dataclasses.replace(
+                entry,
+                path=placed(entry.path),
+                mode=0o755 if entry.kind is Kind.FOLDER else plain_mode(entry.mode),
+                target=placed(entry.target) if entry.kind is Kind.HARDLINK else entry.target,
+                uid=0,
+                gid=0,
+            )
+
+
+def _archive_entries(archive: Path) -> Iterator[Entry]:
+    if archive.suffix != ".zip":
+        with archive.open("rb") as stream:
+            yield from tar_entries(compression.decompressed(archive.name, stream))
+        return
+    with zipfile.ZipFile(archive) as zipped:
+        for info in zipped.infolist():
+            if not info.is_dir():
+                path, chunks = relative_path(info.filename), read_chunks(zipped.open(info))
+                yield Entry(path, Kind.FILE, info.external_attr >> 16, info.file_size, chunks)
