@@ -5,3 +5,7 @@ load("//tools/rules:repositories.bzl", "verlforge_repositories")
 verlforge_repositories()
 
 register_toolchains("//tools/toolchain:all")
+
+load("//tests:e2e/services.bzl", "docker_services")
+
+docker_services(name = "verlforge_docker")

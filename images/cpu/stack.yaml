@@ -17,7 +17,7 @@ conda:
   - torchvision=0.28.0=cpu*
   - packaging<26  # For tensordict.
 
-native: [verl]
+native: [verl, verl_cpu_sft]
 wheels:
   - transformers==5.9.0
   # What verl's trainers and tests import but its base requirements leave out.

@@ -1,8 +1,7 @@
 format: 1
 description: verl 0.9.1 with Debian's ROCm 7.2 for gfx942 (MI300)
 notice: >-
-  torch in this image is CPU-only; AMD's ROCm torch is for --config=upstream,
-  which this release does not have yet.
+  torch in this image is CPU-only; --config=upstream (not implemented yet) gives AMD's ROCm torch.
 vendor: rocm
 architectures: [gfx942]
 
@@ -12,14 +11,18 @@ apt:
 debs:
   - hipcc/experimental
   - libamdhip64-dev/experimental
+  - libhipblas-common-dev/experimental
   - libhipblas-dev/experimental
   - libhipblaslt-dev/experimental
   - libhipcub-dev/experimental
+  - libhipfft0/experimental  # For CuPy.
   - libhiprand-dev/experimental
   - libhsa-runtime-dev/experimental
   - libmiopen-dev/experimental
   - librccl-dev/experimental
   - librocblas-dev/experimental
+  - librocfft0/experimental
+  - librocprim-dev/experimental
   - amd-smi
   - curl
   - g++
@@ -35,7 +38,7 @@ conda:
   - packaging<26  # For tensordict.
   - setuptools<81  # For vLLM.
 
-native: [aiter, flash_attention, verl, vllm]
+native: [aiter, flash_attention, verl, verl_cpu_sft, vllm]
 wheels:
   - cupy-rocm-7-0
   - flash-linear-attention
@@ -62,3 +65,20 @@ env:
   PYTORCH_ROCM_ARCH: ${ARCHITECTURES}
   MIOPEN_DEBUG_CONV_DIRECT: "0"
 workdir: /workspace/verl
+
+links:
+  ${SITE_PACKAGES}/amdsmi: /usr/share/amd_smi/amdsmi
+
+# Named folders only: elsewhere `gfx` is also in the names of files that every GPU needs.
+prune:
+  - package: librocblas5
+    other_architectures_in: [/usr/lib/x86_64-linux-gnu/rocblas/*/library]
+  - package: libhipblaslt1
+    other_architectures_in: [/usr/lib/x86_64-linux-gnu/hipblaslt/library]
+  - package: libmiopen-tests-data
+    other_architectures_in: [/usr/share/miopen/db]
+  - package: amd-aiter
+    other_architectures_in: ["${SITE_PACKAGES}/aiter_meta/hsa"]
+
+layers:
+  llvm: ["*clang*", "*llvm*", "lld-*"]

@@ -1,4 +1,6 @@
-"""A target that stands where a faulty stack's targets would, and fails with the reason."""
+"""Targets that stand where others cannot be declared, and fail with the reason."""
+
+load("@bazel_skylib//lib:shell.bzl", "shell")
 
 def _failing_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".failed")
@@ -11,8 +13,8 @@ def _failing_impl(ctx):
         arguments = [message.path],
         inputs = [message],
         outputs = [output],
-        mnemonic = "CheckStack",
-        progress_message = "Checking the stack of %{label}",
+        mnemonic = "CheckSettings",
+        progress_message = "Checking the settings of %{label}",
     )
     return [DefaultInfo(executable = output)]
 
@@ -20,4 +22,15 @@ failing = rule(
     implementation = _failing_impl,
     attrs = {"message": attr.string(mandatory = True)},
     executable = True,
+)
+
+def _failing_test_impl(ctx):
+    script = ctx.actions.declare_file(ctx.label.name + ".sh")
+    ctx.actions.write(script, "#!/bin/sh\necho {} >&2\nexit 1\n".format(shell.quote(ctx.attr.message)), is_executable = True)
+    return [DefaultInfo(executable = script)]
+
+failing_test = rule(
+    implementation = _failing_test_impl,
+    attrs = {"message": attr.string(mandatory = True)},
+    test = True,
 )

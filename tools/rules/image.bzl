@@ -25,7 +25,7 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
         return
 
     for package, build in plan["sdists"].items():
-        source_wheel(name = "{}.sdists/{}".format(name, package), build = build, tags = ["manual"])
+        source_wheel(name = "{}.sdists/{}".format(name, package), tags = ["manual"], **build)
     parts = name + ".parts"
     image_parts(
         name = parts,

@@ -1,6 +1,7 @@
 """Declares every repository that verlforge needs."""
 
 load(":repository_python.bzl", "run_module", "watch_modules")
+load(":suite_repository.bzl", "suite_repository")
 load(":tool_repositories.bzl", "conda_tools", "debian_rule_set", "python_packages")
 
 def _host_impl(repository_ctx):
@@ -54,3 +55,4 @@ def verlforge_repositories():
     python_packages(name = "pypi")
     _host(name = "verlforge_host")
     _stacks(name = "verlforge_stacks")
+    suite_repository(name = "verlforge_suites")

@@ -43,7 +43,8 @@ def _python_packages_impl(repository_ctx):
     folder = installed_tools(repository_ctx, "packages")
     repository_ctx.symlink(folder, "site-packages")
     build = 'load("@rules_python//python:defs.bzl", "py_library")\n'
-    for name, found in run_module(repository_ctx, "verlforge.bootstrap.distributions", folder).items():
+    packages = run_module(repository_ctx, "verlforge.bootstrap.distributions", folder)
+    for name, found in (packages | {"all_packages": {"deps": packages.keys(), "files": []}}).items():
         files = ["site-packages/" + file for file in found["files"]]
         build += _LIBRARY.format(name = repr(name), files = repr(files), deps = repr(found["deps"]))
     repository_ctx.file("BUILD.bazel", build)

@@ -1,8 +1,9 @@
 """Bazel's Python rules insist on a C++ toolchain, though on Linux they never run it."""
 
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
+
 def _no_compiler_config_impl(ctx):
     return cc_common.create_cc_toolchain_config_info(
-        # buildifier: disable=native-cc-common
         ctx = ctx,
         compiler = "none",
         target_cpu = "k8",

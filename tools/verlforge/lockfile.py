@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -76,26 +77,32 @@ def in_order(files: Iterable[LockedFile]) -> list[LockedFile]:
     return sorted(files, key=lambda f: (KINDS.index(f.kind), f.name, f.version, f.path))
 
 
-def read_lock(path: Path) -> Lock:
+@contextlib.contextmanager
+def lock_document(path: Path, known_format: int) -> Iterator[Any]:
+    """Gives a lock's JSON, and blames the file for what goes wrong in taking it apart."""
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
-        if document["format"] != FORMAT:
+        if document["format"] != known_format:
             raise UserError(
-                f"{path} has lock format {document['format']}; this release reads {FORMAT}.",
+                f"{path} has lock format {document['format']}; this release reads {known_format}.",
                 "update verlforge to the release that wrote the lock.",
             )
-        sets: dict[str, list[LockedFile]] = {}
-        for record in map(dict, document["files"]):
-            set_names = record.pop("sets")
-            for set_name in set_names:
-                sets.setdefault(set_name, []).append(LockedFile.from_json(record))
-        return Lock(dict(document["requested"]), sets)
-    except (ValueError, KeyError, TypeError) as error:
+        yield document
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{path} is not a valid lock: {cause}.",
             "restore it from git (after a merge conflict, take either side), then lock again.",
         ) from error
+
+
+def read_lock(path: Path) -> Lock:
+    with lock_document(path, FORMAT) as document:
+        sets: dict[str, list[LockedFile]] = {}
+        for record in map(dict, document["files"]):
+            for set_name in record.pop("sets"):
+                sets.setdefault(set_name, []).append(LockedFile.from_json(record))
+        return Lock(dict(document["requested"]), sets)
 
 
 def write_lock(path: Path, lock: Lock) -> None:

@@ -10,18 +10,23 @@ from packaging.utils import canonicalize_name
 
 from verlforge.errors import UserError, run_main
 from verlforge.host.discover import discover
-from verlforge.lockfile import Lock, read_lock, write_lock
+from verlforge.lockfile import Lock, LockedFile, read_lock, write_lock
 from verlforge.resolve.changes import describe_changes
 from verlforge.resolve.stack import StackResolver
 from verlforge.resolve.toolchain import FOLDER, TOOLS_LOCK, resolve_tools
 from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.root.store import Store
 from verlforge.stack.definition import STACK_FILE, load_definition, stack_names
+from verlforge.suite.relock import lock_suites
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/bazel run //tools:lock --", description=__doc__)
-    parser.add_argument("stack", metavar="STACK", help="a folder of images/, or `tools`")
+    parser.add_argument(
+        "stack",
+        metavar="STACK",
+        help="a folder of images/; `models` for ci/verl_config.yml; or `tools`",
+    )
     parser.add_argument(
         "--upgrade",
         nargs="*",
@@ -39,8 +44,11 @@ def main() -> None:
         bench = Workbench(settings, store)
         if arguments.stack == "tools":
             _lock_tools(upgrade, bench)
+        elif arguments.stack == "models":
+            lock_suites(upgrade, bench)
         else:
-            _lock_stack(_stack_name(arguments.stack), upgrade, bench)
+            apt_debs = read_lock(TOOLS_LOCK).files("apt")
+            _lock_stack(_enter_stack(arguments.stack), upgrade, bench, apt_debs)
 
 
 def _lock_tools(upgrade: Upgrade, bench: Workbench) -> None:
@@ -49,7 +57,7 @@ def _lock_tools(upgrade: Upgrade, bench: Workbench) -> None:
     print(f"`git diff {FOLDER}/*.txt` shows what changed among the Python packages.")
 
 
-def _lock_stack(name: str, upgrade: Upgrade, bench: Workbench) -> None:
+def _lock_stack(name: str, upgrade: Upgrade, bench: Workbench, apt_debs: list[LockedFile]) -> None:
     definition = load_definition(name)
     previous = read_lock(definition.lock_file) if definition.lock_file.exists() else Lock({}, {})
     locked = {canonicalize_name(f.name) for files in previous.sets.values() for f in files}
@@ -58,18 +66,20 @@ def _lock_stack(name: str, upgrade: Upgrade, bench: Workbench) -> None:
             f"{definition.lock_file} has no package named {', '.join(unknown)}.",
             "spell it as the lock does. conda's torch is named pytorch.",
         )
-    apt_debs = read_lock(TOOLS_LOCK).files("apt")
     lock = StackResolver(definition, previous, upgrade, bench, apt_debs).resolve()
     _save(definition.lock_file, previous, lock)
 
 
-def _stack_name(argument: str) -> str:
-    """Takes cpu, images/cpu, images/cpu/stack.yaml and //images:cpu alike."""
-    name = Path(argument.replace(":", "/").removesuffix(STACK_FILE)).name
+def _enter_stack(argument: str) -> str:
+    """Takes cpu, //images:cpu and a path such as images/cpu, and moves to where images/ is."""
+    folder = Path(argument.replace(":", "/").removesuffix(STACK_FILE))
+    if (folder / STACK_FILE).is_file():
+        os.chdir(folder.resolve().parents[1])
+    name = folder.name
     if name not in stack_names():
         raise UserError(
             f"there is no images/{name}/{STACK_FILE}.",
-            f"name one of {', '.join([*stack_names(), 'tools'])}.",
+            f"name one of {', '.join([*stack_names(), 'models', 'tools'])}.",
         )
     return name
 

@@ -56,6 +56,13 @@ class Client:
 
         return self._retry(url, read)
 
+    def probe(self, url: str) -> None:
+        """Checks that the address answers, without downloading what it holds."""
+        if (local := _local_path(url)) is None:
+            self._retry(url, lambda: self._get(url, {}).close())
+        elif not local.exists():
+            raise TransferError(url, "no such file")
+
     def save(self, url: str, target: Path, headers: Mapping[str, str] | None = None) -> None:
         if local := _local_path(url):
             if not local.is_file():

@@ -19,11 +19,29 @@ from verlforge.host.settings import HostSettings, cache_dir
 
 _DEBIAN_SNAPSHOT = "https://snapshot.debian.org/archive/debian"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-_PASSED_ON = ("HOME", "NETRC", *_PROXY_VARIABLES, *(name.upper() for name in _PROXY_VARIABLES))
+_HUB_VARIABLES = (
+    "HF_ENDPOINT",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_HUB_DISABLE_XET",
+    "HF_HUB_DOWNLOAD_TIMEOUT",
+    "HF_HUB_ETAG_TIMEOUT",
+    "HF_HUB_OFFLINE",
+    "HF_TOKEN",
+    "XDG_CACHE_HOME",
+)
+_PASSED_ON = (
+    "HOME",
+    "NETRC",
+    "PATH",
+    "SSH_AUTH_SOCK",
+    *_HUB_VARIABLES,
+    *_PROXY_VARIABLES,
+    *(name.upper() for name in _PROXY_VARIABLES),
+)
 VARIABLES = (
     *_PASSED_ON,
     *CA_VARIABLES,
-    "XDG_CACHE_HOME",
     "XDG_CONFIG_DIRS",
     "XDG_CONFIG_HOME",
     "PIP_CONFIG_FILE",

@@ -1,8 +1,9 @@
 """The actions that build native packages."""
 
 from verlforge.action import run_action
+from verlforge.native.record import record_build
 from verlforge.native.source import pack_source
 from verlforge.native.wheel import build_wheel
 
 if __name__ == "__main__":
-    run_action(wheel=build_wheel, source=pack_source)
+    run_action(record=record_build, wheel=build_wheel, source=pack_source)

@@ -19,7 +19,13 @@ from verlforge.resolve.supplied import (
 )
 from verlforge.resolve.wheels import WheelRequest, WheelResolver
 from verlforge.resolve.workbench import Upgrade, Workbench, report
-from verlforge.stack.definition import RECIPE_FILE, THIRD_PARTY, Definition, build_set
+from verlforge.stack.definition import (
+    RECIPE_FILE,
+    THIRD_PARTY,
+    Definition,
+    build_set,
+    downloads_set,
+)
 from verlforge.stack.recipe import Build, Source
 from verlforge.unpack.python_layout import PythonLayout
 
@@ -63,12 +69,17 @@ class StackResolver:
             [*_PYTHON, *self._stack.conda], self._origin, self._kept.files(IMAGE_SET, "conda")
         )
         supplied = self._supplied(conda)
-        builds: dict[LockedFile, tuple[Build, str]] = {}
+        sources: dict[str, LockedFile] = {}
+        builds: dict[str, tuple[Build, str]] = {}
         for folder, recipe in self._definition.recipes.items():
-            origin = str(THIRD_PARTY / folder / RECIPE_FILE)
-            source = self._source(recipe.source, origin)
-            builds[source] = (recipe.build, origin)
-            supplied.append(supplied_by_recipe(recipe, self._bench.downloaded([source])[0], origin))
+            name, origin = recipe.source.name, str(THIRD_PARTY / folder / RECIPE_FILE)
+            builds[name] = (recipe.build, origin)
+            if recipe.source.sdist:
+                sources[name] = self._source(recipe.source, origin)
+                [archive] = self._bench.downloaded([sources[name]])
+                supplied.append(supplied_by_recipe(recipe, archive, origin))
+            else:
+                supplied.append(Supplied(name, recipe.source.version, recipe.requires or []))
         request = WheelRequest(
             self._origin,
             self._stack.wheels,
@@ -81,15 +92,18 @@ class StackResolver:
         )
         from_index = self._wheels.resolve(request)
         conda = [self._with_provides(file) for file in conda]
-        sets = {IMAGE_SET: [*self._image_debs, *conda, *from_index, *builds]}
+        sets = {IMAGE_SET: [*self._image_debs, *conda, *from_index, *sources.values()]}
 
         for sdist in (file for file in from_index if file.kind == "sdist"):
             wheels = build_requirements(self._bench.downloaded([sdist])[0])
-            builds[sdist] = (Build.model_construct(wheels=wheels), sdist.filename)
-        for source, (build, origin) in builds.items():
-            report(f"Resolving the build root of {source.name}")
-            root = self._root(build_set(source.name), build, origin, Lock({}, sets))
-            sets[build_set(source.name)] = [source, *root]
+            sources[sdist.name] = sdist
+            builds[sdist.name] = (Build.model_construct(wheels=wheels), sdist.filename)
+        for name, (build, origin) in builds.items():
+            report(f"Resolving the build root of {name}")
+            root = self._root(build_set(name), build, origin, Lock({}, sets))
+            sets[build_set(name)] = [sources[name], *root] if name in sources else root
+            if build.downloads:
+                sets[downloads_set(name)] = self._downloads(downloads_set(name), build, origin)
         return Lock(self._definition.requested(), sets)
 
     def _source(self, source: Source, origin: str) -> LockedFile:
@@ -97,6 +111,16 @@ class StackResolver:
             if (pin.name, pin.version) == (source.name, source.version):
                 return pin
         return self._wheels.sdist(source.name, source.version, origin)
+
+    def _downloads(self, set_name: str, build: Build, origin: str) -> list[LockedFile]:
+        request = WheelRequest(
+            origin,
+            build.downloads,
+            without_requirements=[release.partition("==")[0] for release in build.downloads],
+            preferred=self._kept.files(set_name),
+            allow_sdists=False,
+        )
+        return self._wheels.resolve(request)
 
     def _root(self, set_name: str, build: Build, origin: str, image: Lock) -> list[LockedFile]:
         debs = self._debs.resolve([*_BUILD_DEBS, *build.debs], origin)

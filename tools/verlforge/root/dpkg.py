@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from verlforge.root.sandbox import Mount, Sandbox
-from verlforge.unpack.deb import control_files
+from verlforge.unpack.deb import AR_MAGIC, control_files
 from verlforge.unpack.entry import Entry, Kind, file_entry, tar_entries
 from verlforge.unpack.tar import tar_chunks
 
@@ -45,7 +45,7 @@ def _hollow(deb: Path, trees: Sequence[Path]) -> bytes:
         "control.tar": b"".join(tar_chunks(control.values(), gnu=True)),
         "data.tar": b"".join(tar_chunks([top, *data.values()], gnu=True)),
     }
-    return b"!<arch>\n" + b"".join(
+    return AR_MAGIC + b"".join(
         f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode() + content
         for name, content in members.items()
     )

@@ -93,7 +93,8 @@ class Sandbox:
             for path in _HOST_NETWORK_FILES:
                 options += ["--ro-bind-try", path, path]
         else:
-            options += ["--hostname", "localhost"]
+            hosts = Path(__file__).with_name("hosts").resolve()
+            options += ["--hostname", "localhost", "--ro-bind", str(hosts), "/etc/hosts"]
         for mount in self.mounts:
             flag = "--dev-bind" if mount.device else "--bind" if mount.writable else "--ro-bind"
             options += [flag, str(mount.source.resolve()), mount.target]

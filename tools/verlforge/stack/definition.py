@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from verlforge.errors import UserError
 from verlforge.lockfile import Lock, read_lock
-from verlforge.stack.model import Stack
+from verlforge.stack.model import Stack, StackHeader, Variant
 from verlforge.stack.recipe import Recipe
 from verlforge.stack.yaml_file import load_yaml
 
@@ -20,6 +22,7 @@ THIRD_PARTY = Path("third_party")
 STACK_FILE = "stack.yaml"
 LOCK_FILE = "lock.json"
 RECIPE_FILE = "package.yaml"
+_MANUAL = "docs/stacks.md"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Definition:
 
     @property
     def lock_file(self) -> Path:
-        return IMAGES / self.name / LOCK_FILE
+        return IMAGES / (self.stack.extends or self.name) / LOCK_FILE
 
     def requested(self) -> dict[str, str]:
         """Digests of just the parts that decide what is locked. Order and comments do not."""
@@ -56,7 +59,7 @@ class Definition:
             "source": True,
             "requires": True,
             "requires_file": True,
-            "build": {"debs", "conda", "wheels"},
+            "build": {"debs", "conda", "wheels", "downloads"},
         }
         for folder, recipe in self.recipes.items():
             part = recipe.model_dump(include=resolved, exclude_defaults=True)
@@ -79,7 +82,7 @@ def stack_names() -> list[str]:
 
 def load_definition(name: str) -> Definition:
     stack_file = IMAGES / name / STACK_FILE
-    stack = load_yaml(stack_file, Stack, "docs/stacks.md")
+    stack = _load_stack(stack_file)
     recipes = {}
     for folder in stack.native:
         if not (file := THIRD_PARTY / folder / RECIPE_FILE).is_file():
@@ -92,6 +95,18 @@ def load_definition(name: str) -> Definition:
             stack.vendor
         )
     return Definition(name, stack, recipes)
+
+
+def _load_stack(file: Path) -> Stack:
+    if not (base := load_yaml(file, StackHeader, _MANUAL).extends):
+        return load_yaml(file, Stack, _MANUAL)
+    inherited = load_yaml(IMAGES / base / STACK_FILE, Stack, _MANUAL).model_dump()
+    own = load_yaml(file, Variant, _MANUAL).model_dump(exclude_unset=True)
+    try:
+        return Stack.model_validate(inherited | own)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise UserError(f"{file}: {cause}.", f"make it suit the stack {base}.") from error
 
 
 def digest_of(part: Any) -> str:
@@ -107,3 +122,8 @@ def _unordered(part: Any) -> Any:
 def build_set(name: str) -> str:
     """The name of the lock's set that holds one build's source and root."""
     return f"build:{name}"
+
+
+def downloads_set(name: str) -> str:
+    """The name of the lock's set that holds one build's `downloads`."""
+    return f"downloads:{name}"

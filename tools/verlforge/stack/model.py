@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from verlforge.stack.fields import (
     CondaRequest,
@@ -43,15 +43,33 @@ class PruneRule(Model):
         return self
 
 
-class Stack(Model):
+class Variant(Model):
+    """The keys that do not decide what is locked."""
+
     format: Format
+    extends: Name | None = None
+    """A stack whose lock and other keys this one shares."""
     description: str = ""
     """Becomes the image's description label."""
     notice: str = ""
     """A limit that users must know of. The build prints it and the image carries it as a label."""
-    vendor: Vendor
     architectures: list[str] = []
     """The GPUs to compile for, and to keep kernels for."""
+    env: dict[Variable, str] = {}
+    workdir: ImagePath = "/"
+    cmd: list[str] = ["/bin/bash"]
+    labels: dict[str, str] = {}
+    files: dict[ImagePath, str] = {}
+    """Small text files to add, by path. One that starts with `#!` is executable."""
+    links: dict[ImagePath, str] = {}
+    """Symbolic links to add: path and target."""
+    prune: list[PruneRule] = []
+    layers: dict[Name, list[str]] = {}
+    """Layers of your own: a name and patterns of package names. The first match wins."""
+
+
+class Stack(Variant):
+    vendor: Vendor
     apt: Apt
     debs: list[DebRequest] = []
     """Added to Debian's essential packages, apt and the CA certificates."""
@@ -69,17 +87,6 @@ class Stack(Model):
     """PyPI packages whose own requirements are ignored, as with `pip install --no-deps`."""
     native: list[Name] = []
     """Folders of third_party/ to build from source."""
-    env: dict[Variable, str] = {}
-    workdir: ImagePath = "/"
-    cmd: list[str] = ["/bin/bash"]
-    labels: dict[str, str] = {}
-    files: dict[ImagePath, str] = {}
-    """Small text files to add, by path. One that starts with `#!` is executable."""
-    links: dict[ImagePath, str] = {}
-    """Symbolic links to add: path and target."""
-    prune: list[PruneRule] = []
-    layers: dict[Name, list[str]] = {}
-    """Layers of your own: a name and patterns of package names. The first match wins."""
 
     @model_validator(mode="after")
     def _architectures_suit_vendor(self) -> Self:
@@ -94,3 +101,11 @@ class Stack(Model):
                 f"not {self.architectures}"
             )
         return self
+
+
+class StackHeader(Model):
+    """Tells a variant from a whole stack."""
+
+    model_config = ConfigDict(extra="ignore", frozen=True)
+
+    extends: Name | None = None

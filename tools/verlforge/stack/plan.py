@@ -8,7 +8,13 @@ from typing import Any
 
 from verlforge.errors import UserError
 from verlforge.lockfile import IMAGE_SET, Lock, LockedFile
-from verlforge.stack.definition import RECIPE_FILE, THIRD_PARTY, Definition, build_set
+from verlforge.stack.definition import (
+    RECIPE_FILE,
+    THIRD_PARTY,
+    Definition,
+    build_set,
+    downloads_set,
+)
 from verlforge.stack.grouping import group_into_layers
 from verlforge.stack.recipe import Build, Recipe
 from verlforge.stack.variables import built_in_variables, expand, extended
@@ -67,26 +73,38 @@ class Planner:
                     f"{recipe_file} names {name}, which is not in its folder.",
                     "add the file, or take it off the list.",
                 )
-        build = self._build(recipe.source.name, recipe.build, str(recipe_file))
-        return {**build, "patches": recipe.patches, "source_in_image": recipe.source_in_image or ""}
+        source_folder = recipe.source.folder or ""
+        if not (THIRD_PARTY / folder / source_folder).is_dir():
+            raise UserError(
+                f"{recipe_file}: there is no folder {source_folder} beside it.",
+                "correct `source.folder`.",
+            )
+        return {
+            **self._build(recipe.source.name, recipe.build, str(recipe_file)),
+            "source_folder": source_folder.rstrip("/"),
+            "patches": recipe.patches,
+            "source_in_image": recipe.source_in_image or "",
+        }
 
     def _build(self, name: str, build: Build, origin: str) -> dict[str, Any]:
-        [source] = _labels(self._lock.files(build_set(name), "sdist"))
         return {
-            "source": source,
+            "archive": next(iter(_labels(self._lock.files(build_set(name), "sdist"))), None),
             "root": _labels(self._lock.files(build_set(name), "deb", "conda", "wheel")),
-            "files": build.files,
+            "files": [*build.files, *_labels(self._lock.files(downloads_set(name)))],
+            "origin": origin,
+            "env": extended({"PATH": _LAYOUT.search_path}, build.env, self._variables, origin),
+            "prepare": build.prepare,
+            "shards": build.shards,
+            "unsharded": build.unsharded,
             "memory_mb": int(build.memory_gb * 1024),
-            "settings": {
-                "origin": origin,
-                "env": extended({"PATH": _LAYOUT.search_path}, build.env, self._variables, origin),
-                "prepare": build.prepare,
-            },
         }
 
     def _layers(self) -> list[dict[str, Any]]:
         stack, stack_file = self._stack, self._definition.stack_file
-        files = self._lock.files(IMAGE_SET)
+        sources = [recipe.source for recipe in self._definition.recipes.values()]
+        # A project in a folder has nothing to download, so the lock does not list it.
+        own = [LockedFile("sdist", s.name, s.version, "", 0, "") for s in sources if s.folder]
+        files = [*self._lock.files(IMAGE_SET), *own]
         for rule in stack.prune:
             if not any(fnmatchcase(file.name, rule.package) for file in files):
                 raise UserError(

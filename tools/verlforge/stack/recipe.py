@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from packaging.utils import canonicalize_name
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from verlforge.stack.fields import (
     CondaRequest,
@@ -19,18 +19,30 @@ from verlforge.stack.fields import (
 )
 from verlforge.stack.yaml_file import Format, Model
 
+Release = Annotated[str, matching(r"[A-Za-z0-9][\w.-]*==[\w.!+]+", "NAME==VERSION")]
+
 
 class Source(Model):
-    sdist: Annotated[str, matching(r"[A-Za-z0-9][\w.-]*==[\w.!+]+", "NAME==VERSION")]
+    sdist: Release | None = None
     """A source release on PyPI. The lock pins its hash."""
+    folder: FolderFile | None = None
+    """Instead, a Python project of your own inside the package's folder."""
+    project: Release | None = None
+    """The name and version of the project in `folder`."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if bool(self.sdist) == bool(self.folder) or bool(self.folder) != bool(self.project):
+            raise ValueError("give either `sdist`, or `folder` and `project`")
+        return self
 
     @property
     def name(self) -> str:
-        return canonicalize_name(self.sdist.partition("==")[0])
+        return canonicalize_name(str(self.sdist or self.project).partition("==")[0])
 
     @property
     def version(self) -> str:
-        return self.sdist.partition("==")[2]
+        return str(self.sdist or self.project).partition("==")[2]
 
 
 class Build(Model):
@@ -43,8 +55,14 @@ class Build(Model):
     env: dict[Variable, str] = {}
     files: list[FolderFile] = []
     """Files of the package's folder that the build finds in /build/files."""
+    downloads: list[Release] = []
+    """Wheels from PyPI that the build finds in /build/files, not installed."""
     prepare: list[str] = []
     """Shell commands run in the patched source, before the wheel is built."""
+    shards: int = Field(default=0, ge=0, le=4096)
+    """Compile in this many cached actions. With 0 the build compiles in place."""
+    unsharded: list[str] = []
+    """Patterns of source files to compile in place, because the build runs what they become."""
     memory_gb: float = Field(default=1.0, gt=0)
     """What one compiler run needs. Bazel starts no more of them than fit."""
 

@@ -27,7 +27,9 @@ class Model(pydantic.BaseModel):
         if not isinstance(data, dict):
             return data
         for key in data:
-            if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
+            # Even where other programs' keys are welcome, a misspelt one of ours is not.
+            misspelt = difflib.get_close_matches(key.lower(), list(cls.model_fields), cutoff=0.85)
+            if key not in cls.model_fields and (cls.model_config["extra"] == "forbid" or misspelt):
                 raise _UnknownKeyError(key, list(cls.model_fields))
         return {key: value for key, value in data.items() if value is not None}
 

@@ -9,10 +9,11 @@ from typing import IO, cast
 import zstandard
 from zlib_ng import gzip_ng, zlib_ng
 
-ERRORS: tuple[type[Exception], ...] = (
+_INFLATE_ERROR = cast("type[Exception]", zlib_ng.error)
+ERRORS = (
     EOFError,
     lzma.LZMAError,
-    zlib_ng.error,
+    _INFLATE_ERROR,
     gzip_ng.BadGzipFile,
     zstandard.ZstdError,
 )

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import email
-from collections.abc import Iterator
+import io
+import os
+import re
+from collections.abc import Buffer, Iterator
 from pathlib import Path
-from typing import IO, cast
-
-from debian.arfile import ArFile
+from typing import BinaryIO
 
 from verlforge.unpack.compression import decompressed
 from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, file_entry, tar_entries
 
 DPKG_INFO = "var/lib/dpkg/info"
+AR_MAGIC = b"!<arch>\n"
+_AR_HEADER = re.compile(rb"([ -~]{16}).{32}(\d+) *`\n")
+_AR_HEADER_SIZE = 60
 _MERGED_INTO_USR = ("bin/", "sbin/", "lib/", "lib32/", "lib64/", "libx32/")
 
 
@@ -38,12 +42,38 @@ def deb_entries(deb: Path) -> Iterator[Entry]:
     yield file_entry(f"{DPKG_INFO}/{fields['Package']}{suffix}.list", content)
 
 
+class _Member(io.RawIOBase):
+    """The next `size` bytes of a stream. python-debian's own member cannot feed zlib-ng."""
+
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._start, self._size = stream, stream.tell(), size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = self._stream.tell() if whence == os.SEEK_CUR else self._start
+        return self._stream.seek(origin + offset) - self._start
+
+    def readinto(self, buffer: Buffer) -> int:
+        view = memoryview(buffer)
+        data = self._stream.read(max(0, min(len(view), self._size - self.tell())))
+        view[: len(data)] = data
+        return len(data)
+
+
 def _part(deb: Path, prefix: str) -> Iterator[Entry]:
     with deb.open("rb") as stream:
-        for member in ArFile(fileobj=stream).getmembers():
-            if member.name.startswith(prefix):
-                yield from tar_entries(decompressed(member.name, cast("IO[bytes]", member)))
+        stream.seek(len(AR_MAGIC))
+        while header := _AR_HEADER.fullmatch(stream.read(_AR_HEADER_SIZE)):
+            name, size = header[1].decode().rstrip("/ "), int(header[2])
+            if name.startswith(prefix):
+                yield from tar_entries(decompressed(name, io.BufferedReader(_Member(stream, size))))
                 return
+            stream.seek(size + size % 2, os.SEEK_CUR)
     raise MalformedPackageError(f"it has no {prefix}")
 
 

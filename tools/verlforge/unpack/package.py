@@ -9,8 +9,6 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from debian.arfile import ArError
-
 from verlforge.errors import UserError
 from verlforge.unpack import compression
 from verlforge.unpack.conda import conda_entries
@@ -27,9 +25,8 @@ from verlforge.unpack.entry import (
 from verlforge.unpack.python_layout import PythonLayout
 from verlforge.unpack.wheel import wheel_entries
 
-_ARCHIVE_ERRORS = (
+_ARCHIVE_ERRORS: tuple[type[Exception], ...] = (
     MalformedPackageError,
-    ArError,
     tarfile.TarError,
     zipfile.BadZipFile,
     *compression.ERRORS,

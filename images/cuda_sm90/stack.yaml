@@ -1,0 +1,61 @@
+format: 1
+description: verl 0.9.1 with CUDA 13, flash-attention, TransformerEngine and vLLM
+vendor: cuda
+architectures: [sm_90]
+
+apt:
+  suites: [trixie]
+debs: [curl, g++, git, ibverbs-providers, libnuma1, make, procps]
+
+conda:
+  - packaging<26  # For tensordict.
+  - setuptools<81  # For vLLM.
+
+native: [flash_attention, transformer_engine, verl, vllm]
+wheels:
+  - cachetools
+  - cuda-toolkit[cccl,crt,nvcc,nvvm]  # For the kernels that vLLM and flashinfer compile at run time.
+  - liger-kernel
+  - matplotlib
+  - mbridge==0.15.1
+  - megatron-core==0.18.0
+  - nvidia-nvshmem-cu13
+  - nvtx
+  - pytest-asyncio
+  - ray[default]==2.54.1
+  - torch==2.11.0
+  - transformers==5.9.0
+  - trl==0.27.0
+  # What verl's trainers and tests import but its base requirements leave out.
+  - mathruler
+  - pytest-rerunfailures
+  - qwen-vl-utils
+  - TransferQueue>=0.1.10
+# The parts of the compiler work only at matching versions, and do not pin each other.
+constraints:
+  - cuda-toolkit==13.0.2
+  - nvidia-cuda-cccl==13.0.85
+  - nvidia-cuda-crt==13.0.88
+  - nvidia-cuda-nvcc==13.0.88
+  - nvidia-nvvm==13.0.88
+
+env:
+  CUDA_HOME: ${SITE_PACKAGES}/nvidia/cu13
+  TORCH_CUDA_ARCH_LIST: ${ARCHITECTURE_VERSIONS}
+  NVSHMEM_DIR: ${SITE_PACKAGES}/nvidia/nvshmem
+  PATH: ${NVSHMEM_DIR}/bin:${CUDA_HOME}/bin:${PATH}:/usr/local/nvidia/bin
+  LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:/usr/local/nvidia/lib:/usr/local/nvidia/lib64
+  # NVIDIA's container toolkit reads these to decide what to mount.
+  NVIDIA_VISIBLE_DEVICES: all
+  NVIDIA_DRIVER_CAPABILITIES: compute,utility
+  NVIDIA_REQUIRE_CUDA: cuda>=13.0
+workdir: /workspace/verl
+
+# A wheel cannot hold links, and linkers look for these names.
+links:
+  ${SITE_PACKAGES}/nvidia/nvshmem/lib/libnvshmem_host.so: libnvshmem_host.so.3
+  ${SITE_PACKAGES}/nvidia/cu13/lib/libcudart.so: libcudart.so.13
+  ${SITE_PACKAGES}/nvidia/cu13/lib64: lib
+  # Where the env_vars of TensorRT-LLM's verl_config.yml look for NVSHMEM.
+  /usr/local/lib/python3.12/dist-packages: ${SITE_PACKAGES}
+  /usr/local/cuda: ${SITE_PACKAGES}/nvidia/cu13

@@ -1,0 +1,5 @@
+# After an edit: tools/bazel run //tools:lock -- tests/e2e/workspace/images/toy_cpu
+format: 1
+vendor: cpu
+apt: {suites: [trixie]}
+wheels: [pytest, pytest-asyncio]

@@ -1,0 +1,70 @@
+import json
+import random
+from urllib.parse import quote
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from support.packages import locked
+from verlforge.errors import UserError
+from verlforge.fetch.locked import fetch
+from verlforge.fetch.simple_index import project_files
+from verlforge.fetch.transfer import Client
+from verlforge.host.settings import HostSettings
+
+CONTENT = random.Random(0).randbytes(3 << 20)
+CONDA = locked("a", "conda", content=CONTENT, path="noarch/a.conda")
+
+
+def get(file, tmp_path, **registries):
+    fetch(file, tmp_path / "out", HostSettings("", **registries), Client(pauses_s=(0, 0, 0)))
+    return (tmp_path / "out").read_bytes()
+
+
+def test_retries_and_resumes(server, tmp_path):
+    server.files["/noarch/a.conda"] = CONTENT
+    server.faults = [503, "cut", 429]
+    assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
+    assert server.requests[-1][1]["Range"] == f"bytes={1 << 20}-"
+
+
+def test_a_changed_file_is_refused_and_nothing_is_left(server, tmp_path):
+    server.files["/noarch/a.conda"] = b"other"
+    with pytest.raises(UserError, match=rf"SHA-256 is \w+, the lock has {CONDA.sha256}"):
+        get(CONDA, tmp_path, conda_channel=server.url)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_missing_file_is_not_retried_and_the_password_is_sent_but_not_shown(server, tmp_path):
+    with pytest.raises(UserError, match=r"(?s)HTTP 404.*--upgrade a") as raised:
+        get(CONDA, tmp_path, conda_channel=server.url.replace("//", "//me:hunter2@"))
+    [(_, headers)] = server.requests
+    assert headers["Authorization"] == "Basic bWU6aHVudGVyMg=="
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_deb_that_left_the_mirror_comes_from_the_snapshot(server, tmp_path):
+    details = {"seen": "20261030T080801Z"}
+    deb = locked("a", "deb", content=b"deb", path="pool/a_1+b1.deb", details=details)
+    server.files["/snapshot/20261030T140801Z/pool/a_1+b1.deb"] = b"deb"
+    registries = {"debian_mirrors": [server.url], "debian_snapshot": f"{server.url}/snapshot"}
+    assert get(deb, tmp_path, **registries) == b"deb"
+    assert server.requests[0][0] == "/pool/a_1+b1.deb"
+
+
+def test_a_wheel_is_found_on_a_later_index(server, tmp_path):
+    server.publish("a-1.0.whl", b"wheel")
+    indexes = [f"{server.url}/empty", (tmp_path / "absent").as_uri(), f"{server.url}/simple"]
+    assert get(locked("a", content=b"wheel"), tmp_path, pypi_indexes=indexes) == b"wheel"
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(st.sets(st.from_regex(r"\A[a-z0-9+!_ &-]{1,12}\.whl\Z")), st.booleans())
+def test_both_forms_of_index_page_give_the_same_files(server, names, as_json):
+    links = [f"../../f/{quote(name)}#sha256=00" for name in names]
+    html = "".join(f"<A data-requires-python='&gt;3' HREF='{link}'>x</a>" for link in links)
+    page = json.dumps({"files": [{"url": link} for link in links]}) if as_json else html
+    server.files["/simple/p/"] = page.encode()
+    expected = {name: f"{server.url}/f/{quote(name)}" for name in names}
+    assert project_files(Client(), f"{server.url}/simple", "p") == expected

@@ -1,0 +1,84 @@
+"""Every image is an ordinary system, for any user and on a read-only root."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support.images import ImageShell
+from verlforge.lockfile import read_lock
+
+
+@pytest.fixture(scope="module")
+def shell(shared_store):
+    return ImageShell(os.environ["IMAGE"], shared_store)
+
+
+@pytest.fixture(scope="module")
+def lock():
+    return read_lock(Path(os.environ["LOCK"]))
+
+
+def test_dpkg_lists_exactly_the_locked_debs_as_installed(shell, lock):
+    listed = shell("dpkg-query -W -f '${db:Status-Abbrev}${Package} ${Version}\\n'").splitlines()
+    assert sorted(listed) == sorted(f"ii {f.name} {f.version}" for f in lock.files("image", "deb"))
+    assert shell("dpkg --audit; dpkg --verify bash coreutils; dpkg -S /usr/bin/ls") == (
+        "coreutils: /usr/bin/ls"
+    )
+
+
+def test_pip_lists_every_locked_package_once(shell, lock):
+    listed = json.loads(shell("pip list --format=json"))
+    names = [entry["name"].lower().replace("_", "-").replace(".", "-") for entry in listed]
+    from_pypi = {file.name for file in lock.files("image", "wheel", "sdist")}
+    assert from_pypi < set(names)
+    assert "torch" in set(names) - from_pypi
+
+
+def test_every_requirement_holds_except_those_set_aside(shell):
+    complaints = shell("pip check || true").splitlines()
+    assert all(line.startswith(("No broken", "megatron-bridge ")) for line in complaints), (
+        complaints
+    )
+
+
+def test_console_scripts_run_even_in_a_login_shell(shell):
+    assert shell("bash -lc 'ray --version && torchrun --help'").startswith("ray, version")
+
+
+def test_certificates_are_trusted(shell):
+    assert int(shell("grep -c BEGIN /etc/ssl/certs/ca-certificates.crt")) > 100
+    count = shell.python("import ssl; print(len(ssl.create_default_context().get_ca_certs()))")
+    assert int(count) > 100
+
+
+def test_the_loaders_cache_is_filled(shell):
+    assert "libstdc++.so.6" in shell("ldconfig -p")
+
+
+def test_cc_and_cxx_make_programs(shell):
+    source = "echo 'int main() { return 0; }' > a.c"
+    assert shell(f"{source} && cc a.c && ./a.out && c++ a.c && ./a.out && echo ran") == "ran"
+
+
+def test_verl_imports_without_compiling_anything(shell):
+    compiled = shell.python("""
+import sys
+sources = []
+sys.addaudithook(lambda event, args: event == "compile" and sources.append(str(args[1])))
+import verl.trainer.main_ppo
+print(verl.__version__, [s for s in sources if s.startswith("/") and s.endswith(".py")
+                         and not s.startswith("/tmp")])
+""")
+    assert compiled.splitlines()[-1] == "0.9.1 []"
+
+
+def test_files_are_readable_by_any_user(shell):
+    assert shell("find /opt /workspace ! -type l ! -perm -o=r") == ""
+
+
+def test_it_starts_bash_in_verls_source(shell):
+    settings = shell.image.settings()
+    assert (settings["Cmd"], settings["WorkingDir"]) == (["/bin/bash"], "/workspace/verl")
+    assert shell("cat /workspace/verl/verl/version/version") == "0.9.1"

@@ -1,0 +1,72 @@
+"""An HTTP server on loopback that can be told to misbehave."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+
+class FileServer(ThreadingHTTPServer):
+    """`files` maps paths to bytes. Each item of `faults`, a status or "cut", spoils one request."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.headers, self.faults, self.requests = {}, {}, [], []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *details):
+        self.shutdown()
+        super().__exit__(*details)
+
+    def publish(self, filename, content):
+        """Lists a wheel or sdist on a Python index at /simple."""
+        page = f"/simple/{filename.partition('-')[0].replace('_', '-')}/"
+        link = f'<a href="../../files/{filename}">{filename}</a>\n'
+        self.files[page] = self.files.get(page, b"") + link.encode()
+        self.files[f"/files/{filename}"] = content
+
+    def publish_on_hub(self, kind, name, commit, files):
+        """Makes `files` the main branch of a model or data set, as Hugging Face's API tells it."""
+        api, tree = f"/api/{kind}s/{name}", []
+        for path, content in files.items():
+            sha256, size = hashlib.sha256(content).hexdigest(), len(content)
+            tree.append({"type": "file", "path": path, "size": size, "oid": sha256[:40]})
+            if path.endswith(".safetensors"):
+                tree[-1]["lfs"] = {"oid": sha256, "size": size, "pointerSize": 130}
+            address = f"{'/datasets' * (kind == 'dataset')}/{name}/resolve/{commit}/{path}"
+            self.files[address] = content
+            self.headers[address] = {"X-Repo-Commit": commit, "ETag": sha256}
+        self.files[f"{api}/revision/main"] = json.dumps({"id": name, "sha": commit}).encode()
+        self.files[f"{api}/tree/{commit}"] = json.dumps(tree).encode()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.do_GET()
+
+    def do_GET(self):
+        path = unquote(self.path.partition("?")[0]).replace("/./", "/")
+        self.server.requests.append((path, dict(self.headers)))
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        content = self.server.files.get(path)
+        if isinstance(fault, int) or content is None:
+            self.send_error(fault or 404)
+            return
+        start, _, end = self.headers.get("Range", "").removeprefix("bytes=").partition("-")
+        resumed = bool(start) and not end
+        body = content[int(start) :] if resumed else content
+        self.send_response(206 if resumed else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header(
+            "Content-Type", "text/html" if path.endswith("/") else "application/binary"
+        )
+        for name, value in self.server.headers.get(path, {}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,68 @@
+"""A copy of this repository's machinery, driven by a Bazel of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from verlforge.host.settings import load_settings
+
+FIXTURE = "tests/e2e/workspace/"
+
+
+class Workspace:
+    """Shares the installed tools and the store of roots, and no result of any action."""
+
+    def __init__(self, folder):
+        self.folder = folder / "check out"
+        for name in os.environ["MACHINERY"].split():
+            target = self.folder / name.removeprefix(FIXTURE)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(name, target)
+        self.write("tests/BUILD.bazel", "")
+        self._cache, self._log = folder / "actions", folder / "log.json"
+        self._output_base = folder / "out"
+        settings = load_settings()
+        self.env = settings.environment | {
+            "VERLFORGE_CACHE": settings.cache_dir,
+            "VERLFORGE_PYPI_INDEX": " ".join(settings.pypi_indexes),
+            "VERLFORGE_CONDA_CHANNEL": settings.conda_channel,
+            "VERLFORGE_DEBIAN_MIRROR": " ".join(settings.debian_mirrors),
+            "SSL_CERT_FILE": settings.ca_bundle,
+        }
+
+    def start(self, command, *arguments):
+        line = ["tools/bazel", f"--output_base={self._output_base}", command]
+        if command in ("build", "run", "test"):
+            line += [f"--disk_cache={self._cache}", f"--execution_log_json_file={self._log}"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen([*line, *arguments], cwd=self.folder, env=self.env, **pipes)
+
+    def bazel(self, *arguments, succeeds=True):
+        process = self.start(*arguments)
+        output, _ = process.communicate()
+        assert (process.returncode == 0) == succeeds, output
+        return output
+
+    def executed(self, mnemonic):
+        """The first output of each such action that the last command ran, cache hits aside."""
+        spawns = json.loads("[" + self._log.read_text().replace("\n}{", "\n},{") + "]")
+        ran = [s for s in spawns if s["mnemonic"] == mnemonic and not s.get("cacheHit")]
+        return [Path(spawn["listedOutputs"][0]).name for spawn in ran]
+
+    def server_pid(self):
+        return int((self._output_base / "server/server.pid.txt").read_text())
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def edit(self, name, old, new):
+        text = (self.folder / name).read_text()
+        assert old in text
+        self.write(name, text.replace(old, new, 1))
+
+    def remove(self):
+        self.bazel("clean", "--expunge")
+        shutil.rmtree(self._cache, ignore_errors=True)

@@ -1,0 +1,44 @@
+"""The repository that holds the suites' plan and a developer's checkout."""
+
+load(":repository_python.bzl", "run_module", "watch_modules")
+
+# These change when a GPU driver is loaded or replaced.
+_DRIVER_FILES = ["/sys/module/amdgpu/version", "/sys/module/nvidia/version"]
+
+_BUILD = """
+filegroup(
+    name = "checkout",
+    srcs = glob(["checkout/**"], exclude = ["**/__pycache__/**", "**/.*/**", "**/*:*"], allow_empty = True),
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _link_checkout(repository_ctx, checkout, test_dir):
+    top = repository_ctx.path(checkout)
+
+    # The folders that tests use, and no others: a checkout may hold checkpoints and environments.
+    wanted = ["examples", "recipe", "scripts", "verl", test_dir.partition("/")[0]]
+    for child in top.readdir(watch = "yes"):
+        if child.basename in wanted or child.basename.endswith((".toml", ".cfg", ".ini", ".py")):
+            repository_ctx.symlink(child, "checkout/" + child.basename)
+    repository_ctx.watch_tree(top.get_child(test_dir))
+
+def _suites_impl(repository_ctx):
+    watch_modules(repository_ctx, "image", "models", "stack", "suite")
+    for folder in ["ci", "images", "third_party"]:
+        path = repository_ctx.workspace_root.get_child(folder)
+        (repository_ctx.watch_tree if path.exists else repository_ctx.watch)(path)
+    for file in _DRIVER_FILES:
+        repository_ctx.watch(file)
+    repository_ctx.getenv("VERL_CHECKOUT")
+    plan = run_module(repository_ctx, "verlforge.suite.plan", working_directory = str(repository_ctx.workspace_root))
+    if not plan["error"] and plan["source"]["kind"] == "checkout":
+        _link_checkout(repository_ctx, plan["source"].pop("folder"), plan["test_dir"])
+    repository_ctx.file("BUILD.bazel", _BUILD)
+    repository_ctx.file("plan.bzl", "PLAN = json.decode({})\n".format(repr(json.encode(plan))))
+
+suite_repository = repository_rule(
+    doc = "Read anew by each Bazel server, because the plan also notes this machine's GPUs.",
+    implementation = _suites_impl,
+    local = True,
+)

@@ -1,0 +1,105 @@
+"""The targets that run verl's tests."""
+
+load("@bazel_skylib//rules:write_file.bzl", "write_file")
+load("@rules_python//python:defs.bzl", "py_binary", "py_test")
+load("@verlforge_suites//:plan.bzl", "PLAN")
+load(":failing.bzl", "failing", "failing_test")
+load(":suite_inputs.bzl", "git_source", "test_spec", "tree_part")
+
+_MANUAL = ["manual"]
+_NO_GPU = "not run: this machine has no AMD or NVIDIA GPU.\nFix: test on one that has, with its driver loaded."
+
+def _program(module):
+    main = Label("//tools/verlforge:suite/{}.py".format(module))
+    return {"deps": [Label("//tools/verlforge:suite_runner")], "main": main, "srcs": [main]}
+
+def _test_in_image(name, module, test, image, source, gpus = None, **kwargs):
+    """A py_test whose key holds only what this one file needs."""
+    test_spec(
+        name = name + ".spec",
+        image = "//images:{}.parts".format(image),
+        own_file = test["file"] if test.get("own") else None,
+        settings = json.encode({
+            "env_vars": PLAN["env_vars"],
+            "gpus": gpus,
+            "source_description": PLAN["source"]["description"],
+            "test": test,
+        }),
+        tags = _MANUAL,
+        tree = [":tree/" + path for path in test.get("tree", [])],
+        **source
+    )
+    py_test(
+        name = name,
+        args = ["$(rootpath :{}.spec)".format(name)],
+        data = [name + ".spec"],
+        **(_program(module) | kwargs)
+    )
+
+def _file_test(test, source):
+    # The runner makes its own sandbox, from the shared store that Bazel's would hide.
+    tags = ["no-sandbox", "cpu:{}".format(test["cpus"]), "resources:memory:{}".format(test["memory_mb"])]
+    if not test["gpus"]:
+        _test_in_image(test["name"], "runner", test, PLAN["images"]["cpu"], source, tags = tags, timeout = test["timeout"])
+    elif PLAN["gpus"]["vendor"]:
+        tags += _MANUAL + ["exclusive-if-local", "no-remote-exec", "gpus:{}".format(test["gpus"])]
+        image = PLAN["images"][PLAN["gpus"]["vendor"]]
+        _test_in_image(test["name"], "runner", test, image, source, PLAN["gpus"], tags = tags, timeout = test["timeout"])
+    else:
+        failing_test(name = test["name"], message = _NO_GPU, tags = _MANUAL)
+
+def _source(name):
+    source = PLAN["source"]
+    if source["kind"] == "git":
+        git_source(name = name + ".source", commit = source["commit"], url = source["url"], tags = _MANUAL)
+        return {"source_archive": name + ".source"}
+    return {"source_files": ["@verlforge_suites//:checkout"]} if source["kind"] == "checkout" else {}
+
+def _suite(name, tests, tags = []):
+    # A test_suite with no tests would stand for every test of the package.
+    if not tests:
+        tests = [name + ".empty"]
+        failing_test(name = tests[0], message = "not run: no test file belongs to this suite.\nFix: list one in ci/suites.yaml.", tags = tags)
+    native.test_suite(name = name, tests = tests, tags = tags)
+
+def verl_suites(name):
+    """Declares the suites NAME and NAME_gpu from verl_config.yml and suites.yaml.
+
+    Also declares a test for each file, `models` and `summary`.
+
+    Args:
+      name: the CPU suite's name.
+    """
+    if PLAN["error"]:
+        failing_test(name = name, message = PLAN["error"])
+        failing_test(name = name + "_gpu", message = PLAN["error"], tags = _MANUAL)
+        failing(name = "models", message = PLAN["error"], tags = _MANUAL)
+        failing(name = "summary", message = PLAN["error"], tags = _MANUAL)
+        return
+
+    for path, part in PLAN["tree"].items():
+        if part["error"]:
+            failing(name = "tree/" + path, message = part["error"], tags = _MANUAL)
+        else:
+            tree_part(name = "tree/" + path, ci_cache = PLAN["ci_cache"], pin = json.encode(part["pin"]), tags = _MANUAL)
+    native.filegroup(name = "models", srcs = [":tree/" + path for path in PLAN["required"]], tags = _MANUAL)
+
+    source = _source(name)
+    for test in PLAN["tests"]:
+        _file_test(test, source)
+    inventory = {
+        "excluded_files": PLAN["excluded_files"],
+        "files": [test["file"] for test in PLAN["tests"] if not test["own"]],
+        "test_dir": PLAN["test_dir"],
+    }
+    _test_in_image("inventory", "inventory", inventory, PLAN["images"]["cpu"], source, tags = ["no-sandbox"])
+    _suite(name, ["inventory"] + [test["name"] for test in PLAN["tests"] if not test["gpus"]])
+    _suite(name + "_gpu", [test["name"] for test in PLAN["tests"] if test["gpus"]], _MANUAL)
+
+    write_file(name = "summary.plan", out = "summary.json", content = [json.encode(PLAN)])
+    py_binary(
+        name = "summary",
+        args = ["$(rootpath summary.json)", native.package_name()],
+        data = ["summary.json"],
+        **_program("summary")
+    )

@@ -1,0 +1,1 @@
+"""Models and data sets from Hugging Face, pinned by commit and hash."""

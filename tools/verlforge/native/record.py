@@ -1,0 +1,50 @@
+"""Records a build and divides its compiler commands into bundles."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from verlforge.action import Spec
+from verlforge.errors import UserError
+from verlforge.host.settings import load_settings
+from verlforge.native.build_root import BuildRoot
+from verlforge.native.source import add_source
+from verlforge.native.upstream import run_upstream_build, shim_state
+from verlforge.root.store import Store
+from verlforge.unpack.entry import Entry, file_entry
+from verlforge.unpack.tar import tar_chunks
+
+
+def record_build(spec: Spec) -> None:
+    with Store(load_settings()) as store:
+        root = BuildRoot(store, spec)
+        add_source(root, spec)
+        run_upstream_build(root, spec, "record")
+        state = shim_state(root)
+        shards: list[list[Path]] = [[] for _ in spec["bundles"]]
+        for unit in sorted(state.glob("units/*.json")):
+            # By its object's path alone: no other unit moves when one is edited, added or removed.
+            output = json.loads(unit.read_text())["output"]
+            shards[zlib.crc32(output.encode()) % len(shards)].append(unit)
+        if not any(shards):
+            raise UserError(
+                f"{root.origin} sets `build.shards`, but the build compiled nothing under /build.",
+                "remove the setting, or check why the build skipped its extensions.",
+            )
+        for bundle, units in zip(spec["bundles"], shards, strict=True):
+            with Path(bundle).open("wb") as output:
+                output.writelines(tar_chunks(_bundle_entries(units, state / "blobs")))
+
+
+def _bundle_entries(units: Sequence[Path], blobs: Path) -> Iterator[Entry]:
+    """The units and only the files that they read, so that no other edit changes the bundle."""
+    states: set[str] = set()
+    for unit in units:
+        yield file_entry(f"units/{unit.name}", unit.read_bytes())
+        states.update(json.loads(unit.read_text())["inputs"].values())
+    for state in sorted(states):
+        if state != "folder" and not state.startswith("link:"):
+            yield file_entry(f"blobs/{state}", (blobs / state).read_bytes())

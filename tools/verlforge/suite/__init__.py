@@ -1,0 +1,1 @@
+"""Runs verl's tests inside an image."""

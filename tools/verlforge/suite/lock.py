@@ -1,0 +1,82 @@
+"""ci/lock.json: the models, data sets and git commit that the suites use."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verlforge.errors import UserError
+from verlforge.files import write_atomically
+from verlforge.lockfile import lock_document
+from verlforge.models.pin import Pin
+from verlforge.stack.definition import digest_of
+from verlforge.suite.catalog import Catalog
+from verlforge.suite.config import VerlConfig
+
+FORMAT = 1
+LOCK_FILE = Path("ci/lock.json")
+LOCK_COMMAND = "`tools/bazel run //tools:lock -- models`"
+
+
+@dataclass(frozen=True)
+class SourcePin:
+    requested: str
+    """A digest of the address and tag, which may hold a password and so are not copied here."""
+    commit: str
+    listed_for: str
+    tests: dict[str, list[str]]
+    """Each test file, with the required models that it names."""
+
+
+@dataclass(frozen=True)
+class SuiteLock:
+    pins: dict[str, Pin] = field(default_factory=dict)
+    """By request: `model Org/Name` or `dataset Org/Name`, with any @REVISION."""
+    source: SourcePin | None = None
+
+
+def requests_of(config: VerlConfig, catalog: Catalog) -> list[str]:
+    """What must be locked: all that the configuration requires, and what our own tests need."""
+
+    def requests() -> Iterator[str]:
+        for record in catalog.own_files.values():
+            yield from (f"model {name}" for name in record.models)
+            yield from (f"dataset {name}" for name in record.datasets)
+        yield from (f"model {request}" for request in config.required_models)
+        yield from (f"dataset {request}" for request in config.required_datasets)
+
+    return sorted({request.partition("@")[0]: request for request in requests()}.values())
+
+
+def source_digests(config: VerlConfig) -> tuple[str, str]:
+    """The values that a current SourcePin has as `requested` and `listed_for`."""
+    return (
+        digest_of({"url": config.repo_url, "tag": config.repo_tag}),
+        digest_of({"folder": config.test_dir, "models": config.model_names()}),
+    )
+
+
+def read_suite_lock(path: Path = LOCK_FILE) -> SuiteLock:
+    if not path.exists():
+        return SuiteLock()
+    with lock_document(path, FORMAT) as document:
+        pins = {request: Pin.from_json(pin) for request, pin in document["pins"].items()}
+        return SuiteLock(pins, SourcePin(**document["source"]) if document["source"] else None)
+
+
+def write_suite_lock(lock: SuiteLock, path: Path = LOCK_FILE) -> None:
+    document = {"format": FORMAT, **dataclasses.asdict(lock)}
+    write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+
+
+def locked_source(lock: SuiteLock, config: VerlConfig) -> SourcePin:
+    source = lock.source
+    if source is None or (source.requested, source.listed_for) != source_digests(config):
+        raise UserError(
+            f"{LOCK_FILE} is stale: it does not pin `repo_tag` {config.repo_tag} as configured.",
+            f"run {LOCK_COMMAND}.",
+        )
+    return source
