@@ -22,6 +22,7 @@ def workspace(tmp_path_factory):
     space.write("images/BUILD.bazel", f'load("//:defs.bzl", "verl_image")\n{images}')
     package = 'load("//:defs.bzl", "native_package")\nnative_package()'
     space.write("third_party/toy/BUILD.bazel", package)
+    space.edit(f"{KERNELS}/common.h", "#pragma once", f"#pragma once // {space.nonce}")
     try:
         space.bazel("build", *WHEELS)
         yield space

@@ -27,6 +27,7 @@ def test_tree():
                 (root / name).write_text("")
     assert (pathlib.Path.home() / "datasets/Org/Rows/train.csv").read_text() == "rows"
     assert os.environ["LD_LIBRARY_PATH"] == "/opt/x/lib"
+    assert (os.environ["IN_STACK"], os.environ["IN_CONFIG"]) == ("ë 日本", "ë 日本")
 """
 LITTERS = """
 import pathlib, subprocess
@@ -54,7 +55,7 @@ FILES = {
 CONFIG = """\
 verl_config:
   install_commands: ["pip install pytest absent && touch {folder}/ran"]
-  env_vars: ['X=/opt/x', 'LD_LIBRARY_PATH="${{X}}/lib:$LD_LIBRARY_PATH"']
+  env_vars: ['X=/opt/x', 'IN_CONFIG=ë 日本', 'LD_LIBRARY_PATH="${{X}}/lib:$LD_LIBRARY_PATH"']
   ci_model_cache: {folder}/flat
   required_models: [Org/Tiny]
   required_datasets: [Org/Rows]
@@ -76,6 +77,7 @@ class Suites(Workspace):
         self.write("ci/verl_config.yml", CONFIG.format(folder=folder))
         self.catalog()
         self.write(self.checkout / "verl/version/version", "0.0.1")
+        self.write(self.checkout / "verl/nonce", self.nonce)
         self.write(self.checkout / "tests/test_kernel.py", PASS)
         for name, (text, _, _) in FILES.items():
             self.write(self.checkout / f"tests/test_{name}_on_cpu.py", text)

@@ -61,7 +61,7 @@ class Build:
         return wheel
 
     def bundles(self):
-        paths = [self.folder / f"{number}.bundle" for number in range(5)]
+        paths = [self.folder / f"{number}.bundle" for number in range(4)]
         record_build(self.spec | {"bundles": list(map(str, paths))})
         return paths
 

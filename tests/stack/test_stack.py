@@ -71,6 +71,7 @@ def plan(text):
         (STACK + "debs: [git curl]", ":9: debs: 'git curl' is not a deb's NAME"),
         (STACK + "env:\n\tA: b", r":10: not valid YAML.*not tabs"),
         (STACK + "env: {A: \u201cb\u201d}", r":9: .* has the typographic character U\+201C"),
+        (STACK.replace("vendor: ", "vendor:\u00a0"), ":2: there is a no-break space"),
         (STACK + "workdir: here", ":9: workdir: 'here' is not an absolute path"),
         (STACK + "native: [pgk]", ": native: there is no third_party/pgk/package.yaml"),
         (STACK.replace("sm_90", "gfx942"), r":1: .*needs `architectures` such as \[sm_90\]"),
@@ -137,7 +138,7 @@ def test_a_variant_shares_the_lock_and_cannot_change_what_is_locked():
 
 
 def test_the_vendors_settings_are_merged_into_the_recipe():
-    env = plan("")["native"]["pkg"]["settings"]["env"]
+    env = plan("")["native"]["pkg"]["env"]
     assert (env["A"], env["B"]) == ("common", "9.0;10.0")
     assert load_definition("s").recipes["pkg"].build.wheels == ["setuptools", "torch"]
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 from verlforge.host.settings import load_settings
@@ -12,7 +13,7 @@ FIXTURE = "tests/e2e/workspace/"
 
 
 class Workspace:
-    """Shares the installed tools and the store of roots, and no result of any action."""
+    """Shares the caches, which spares downloads. `nonce` makes a source that they have not seen."""
 
     def __init__(self, folder):
         self.folder = folder / "check out"
@@ -21,7 +22,7 @@ class Workspace:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(name, target)
         self.write("tests/BUILD.bazel", "")
-        self._cache, self._log = folder / "actions", folder / "log.json"
+        self.nonce, self._log = uuid.uuid4().hex, folder / "log.json"
         self._output_base = folder / "out"
         settings = load_settings()
         self.env = settings.environment | {
@@ -35,7 +36,7 @@ class Workspace:
     def start(self, command, *arguments):
         line = ["tools/bazel", f"--output_base={self._output_base}", command]
         if command in ("build", "run", "test"):
-            line += [f"--disk_cache={self._cache}", f"--execution_log_json_file={self._log}"]
+            line += ["--noshow_progress", f"--execution_log_json_file={self._log}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen([*line, *arguments], cwd=self.folder, env=self.env, **pipes)
 
@@ -65,4 +66,3 @@ class Workspace:
 
     def remove(self):
         self.bazel("clean", "--expunge")
-        shutil.rmtree(self._cache, ignore_errors=True)

@@ -13,6 +13,8 @@ from verlforge.unpack.tree import TreeWriter
 
 # Compilers write their working directory into what they make, so it never varies.
 BUILD = "/build"
+# Outside the source, from where a build might package it.
+_BYTECODE = "/tmp/bytecode"
 
 
 class BuildRoot:
@@ -29,7 +31,7 @@ class BuildRoot:
     def sandbox(self, env: Mapping[str, str]) -> Sandbox:
         return Sandbox(
             self._trees,
-            env={**FIXED_ENVIRONMENT, "PYTHONDONTWRITEBYTECODE": "1", **env},
+            env={**FIXED_ENVIRONMENT, "PYTHONPYCACHEPREFIX": _BYTECODE, **env},
             mounts=[
                 Mount(self.folder, BUILD, writable=True),
                 Mount(self.tmp, "/tmp", writable=True),

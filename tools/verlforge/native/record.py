@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def record_build(spec: Spec) -> None:
         for unit in sorted(state.glob("units/*.json")):
             # By its object's path alone: no other unit moves when one is edited, added or removed.
             output = json.loads(unit.read_text())["output"]
-            shards[zlib.crc32(output.encode()) % len(shards)].append(unit)
+            shards[int(hashlib.sha256(output.encode()).hexdigest(), 16) % len(shards)].append(unit)
         if not any(shards):
             raise UserError(
                 f"{root.origin} sets `build.shards`, but the build compiled nothing under /build.",

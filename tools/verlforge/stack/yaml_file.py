@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -56,6 +57,7 @@ def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
     fix = f"edit that line; {manual} describes the file."
     try:
         content = path.read_bytes()
+        _refuse_no_break_spaces(content, path)
         root = yaml.compose(content, Loader=yaml.SafeLoader)
         data = _plain(root, path, fix) if root else {}
     except OSError as error:
@@ -72,6 +74,16 @@ def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
         return model.model_validate(data)
     except pydantic.ValidationError as error:
         raise UserError("\n".join(_describe(error, root, path)), fix) from error
+
+
+def _refuse_no_break_spaces(content: bytes, path: Path) -> None:
+    """YAML takes one for a letter, and then complains about some other line."""
+    for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
+        if re.match(r" *(-|[\w./-]+:)?\u00a0", line):
+            raise UserError(
+                f"{path}:{number}: there is a no-break space (U+00A0) where YAML needs a space.",
+                "type a plain space in its place.",
+            )
 
 
 def _plain(node: yaml.Node, path: Path, fix: str) -> Any:

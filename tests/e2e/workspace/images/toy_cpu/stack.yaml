@@ -3,3 +3,4 @@ format: 1
 vendor: cpu
 apt: {suites: [trixie]}
 wheels: [pytest, pytest-asyncio]
+env: {IN_STACK: ë 日本}
