@@ -15,15 +15,21 @@ from verlforge.resolve.changes import describe_changes
 from verlforge.resolve.conda import CondaResolver
 from verlforge.resolve.debs import DebResolver
 from verlforge.resolve.supplied import Supplied
-from verlforge.resolve.toolchain import TOOLS_LOCK
+from verlforge.resolve.toolchain import TOOLS_FILE, TOOLS_LOCK, Tools
 from verlforge.resolve.wheels import WheelRequest, WheelResolver
 from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.stack.model import Apt
+from verlforge.stack.yaml_file import load_yaml
 from verlforge.unpack.python_layout import PythonLayout
 
 
 def versions(files):
     return {file.name: file.version for file in files}
+
+
+def test_the_tools_lock_is_current():
+    requested = load_yaml(TOOLS_FILE, Tools, "").requested()
+    assert read_lock(TOOLS_LOCK).requested == requested, "run //tools:lock -- tools"
 
 
 class TestWheels:

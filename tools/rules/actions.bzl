@@ -2,6 +2,7 @@
 
 # Loading this makes Bazel write the settings file before any action looks for it.
 load("@verlforge_host//:settings.bzl", "SETTINGS_ARE_WRITTEN")
+load(":memory.bzl", "reserving")
 
 # Bazel's sandbox would hide the settings and the store of roots. The programs read only what their
 # spec names, and run all code that is not ours inside bubblewrap.
@@ -10,9 +11,6 @@ UNSANDBOXED = {"no-sandbox": "1"} if SETTINGS_ARE_WRITTEN else {}
 def program(name):
     """An attribute for the program //tools/verlforge:NAME."""
     return attr.label(default = Label("//tools/verlforge:" + name), executable = True, cfg = "exec")
-
-def _memory(megabytes):
-    return {"resources:memory:{}".format(megabytes): "1"}
 
 def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, requirements = {}, **kwargs):
     """Hands one JSON spec to one step of a program.
@@ -35,6 +33,7 @@ def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, requ
         arguments = [step, spec_file.path],
         inputs = [spec_file] + inputs,
         outputs = outputs,
-        execution_requirements = UNSANDBOXED | _memory(memory_mb) | requirements,
+        execution_requirements = UNSANDBOXED | requirements,
+        resource_set = reserving(memory_mb),
         **kwargs
     )

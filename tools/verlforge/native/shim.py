@@ -63,6 +63,8 @@ class Unit:
         sources = [word for word in command[1:] if word.endswith(_SOURCES) and word[0] != "-"]
         if len(sources) != 1 or not {"-c", "-dc", "--compile"} & set(command):
             return None
+        if any(word.startswith("-") and word.endswith(".o") for word in command):
+            return None  # An output joined to its option, which the steps below would miss.
         default = Path(sources[0]).with_suffix(".o").name
         output = _value(command, ("-o", "--output-file")) or default
         return cls(command, sources[0], output) if output.endswith(".o") else None

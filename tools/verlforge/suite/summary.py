@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,8 @@ def _last_run(logs: Path, test: Spec) -> dict[str, Any] | None:
     newest = max(reports, key=lambda report: report.stat().st_mtime, default=None)
     if newest is None:
         return None
-    return read_facts(newest) or {"faults": ["it was stopped, or failed before pytest began"]}
+    facts = read_facts(newest) or {"faults": ["it was stopped, or failed before pytest began"]}
+    return {**facts, "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(newest.stat().st_mtime))}
 
 
 def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
@@ -32,6 +34,8 @@ def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
     }
     yield from (f"Source: {source}" for source in sorted(sources))
     yield f"Files: {len(ran)} run, {sum(bool(run['faults']) for run in ran.values())} failed"
+    if times := sorted(run["time"] for run in ran.values()):
+        yield f"Results: each target's last, from {times[0]} to {times[-1]}"
     yield f"Cases: {_counts(totals)}"
     used = {item for run in ran.values() for item in run.get("tree", {}).items()}
     yield from (f"Used: {path} at {commit}" for path, commit in sorted(used))

@@ -1,0 +1,29 @@
+"""The manual names every key and variable that users can set."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from verlforge.host.discover import VARIABLES
+from verlforge.stack.model import Apt, PruneRule, Stack
+from verlforge.stack.recipe import Build, Recipe, Source
+from verlforge.suite.catalog import Catalog, Exclusion, FileRecord
+from verlforge.suite.config import VerlConfig
+
+
+def keys(*models):
+    return {key for model in models for key in model.model_fields}
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("stacks", keys(Stack, Apt, PruneRule)),
+        ("native-packages", keys(Recipe, Build, Source)),
+        ("testing-verl", keys(VerlConfig, Catalog, FileRecord, Exclusion)),
+        ("reference", {name for name in VARIABLES if name.startswith("VERLFORGE_")}),
+    ],
+)
+def test_the_page_names_them_all(page, names):
+    assert names - set(re.findall(r"\w+", Path(f"docs/{page}.md").read_text())) == set()
