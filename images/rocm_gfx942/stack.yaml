@@ -40,7 +40,7 @@ conda:
 
 native: [aiter, flash_attention, verl, verl_cpu_sft, vllm]
 wheels:
-  - cupy-rocm-7-0
+  - cupy-rocm-7-0==14.0.1  # 14.2 needs roctracer, which Debian lacks.
   - flash-linear-attention
   - mathruler
   - mbridge==0.15.1

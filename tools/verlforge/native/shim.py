@@ -119,19 +119,22 @@ def _without_outputs(command: list[str]) -> list[str]:
     return kept
 
 
-def _passes(unit: Unit) -> Iterator[list[str]]:
+def _passes(unit: Unit, depfile: str) -> Iterator[list[str]]:
     """A preprocessor command for the host and for each GPU: each may include other headers."""
-    plain = _without_outputs(unit.command)
+    plain, listing = _without_outputs(unit.command), ["-MD", "-MF", depfile]
     if unit.compiler == "nvcc":
         steps = _run([*plain, "--dryrun", "-o", unit.output], unit).splitlines()
         for step in (line.removeprefix("#$ ") for line in steps if " -E " in line):
-            yield _without_outputs(shlex.split(step))
+            yield [*_without_outputs(shlex.split(step)), *listing]
         return
     plain = [word for word in plain if word != "-c"] + ["-E"]
     gpus = [word for word in plain if word.startswith(_ARCHITECTURE_OPTIONS)]
     if not gpus and unit.compiler != "hipcc":
-        yield plain
+        yield [*plain, *listing]
         return
+    # clang's driver drops -MD from a GPU's pass, so the front end is told directly.
+    for option in ("-dependency-file", depfile, "-MT", "unit", "-sys-header-deps"):
+        plain += ["-Xclang", option]
     plain.append("-Qunused-arguments")
     yield [*plain, "--cuda-host-only"]
     device = [word for word in plain if word not in gpus] + ["--cuda-device-only"]
@@ -150,8 +153,8 @@ def _files_read(unit: Unit) -> set[str]:
     paths = {unit.source, *(word[1:] for word in unit.command if word.startswith("@"))}
     paths.update(filter(None, (_value(unit.command, ("--options-file", "-optf")) or "").split(",")))
     with tempfile.NamedTemporaryFile("r", suffix=".d") as depfile:
-        for command in _passes(unit):
-            _run([*command, "-MD", "-MF", depfile.name, "-o", os.devnull], unit)
+        for command in _passes(unit, depfile.name):
+            _run([*command, "-o", os.devnull], unit)
             paths.update(parse_depfile(Path(depfile.name).read_text()))
     return {os.path.join(os.getcwd(), path) for path in paths}
 

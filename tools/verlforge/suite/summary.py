@@ -22,7 +22,10 @@ def _last_run(logs: Path, test: Spec) -> dict[str, Any] | None:
     if newest is None:
         return None
     facts = read_facts(newest) or {"faults": ["it was stopped, or failed before pytest began"]}
-    return {**facts, "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(newest.stat().st_mtime))}
+    return {
+        **facts,
+        "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(newest.stat().st_mtime)),
+    }
 
 
 def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
