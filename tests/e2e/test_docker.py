@@ -65,7 +65,7 @@ def daemon():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         Path(folder, "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key"}))
         command = [
-            "dockerd",
+            *["unshare", "--mount", "dockerd"],  # It leaves mounts behind.
             *(f"--{name}={folder}/{name}" for name in ("data-root", "exec-root", "pidfile")),
             f"--config-file={folder}/daemon.json",
             f"--host=unix://{folder}/socket",
