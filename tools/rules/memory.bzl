@@ -18,6 +18,9 @@ def _gb_4(_os, _input_count):
 def _gb_6(_os, _input_count):
     return {"memory": 6 * 1024}
 
+def _gb_7(_os, _input_count):
+    return {"memory": 7 * 1024}
+
 def _gb_8(_os, _input_count):
     return {"memory": 8 * 1024}
 
@@ -30,7 +33,7 @@ def _gb_16(_os, _input_count):
 def _gb_32(_os, _input_count):
     return {"memory": 32 * 1024}
 
-_SIZES = {1: _gb_1, 2: _gb_2, 3: _gb_3, 4: _gb_4, 6: _gb_6, 8: _gb_8, 12: _gb_12, 16: _gb_16, 32: _gb_32}
+_SIZES = {1: _gb_1, 2: _gb_2, 3: _gb_3, 4: _gb_4, 6: _gb_6, 7: _gb_7, 8: _gb_8, 12: _gb_12, 16: _gb_16, 32: _gb_32}
 
 def reserving(memory_mb):
     """A `resource_set` of one core and at least this much memory, up to 32 GB."""
