@@ -22,6 +22,7 @@ _PARALLEL_DOWNLOADS = 6
 # The same wheels on every machine, so that all share one action cache.
 _TOOL_PLATFORM = [
     "--python-version=3.12",
+    "--ignore-requires-python",  # pip would compare it with the Python that runs pip.
     "--implementation=cp",
     *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(28, 16, -1)),
     "--platform=manylinux2014_x86_64",
