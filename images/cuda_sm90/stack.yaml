@@ -44,7 +44,8 @@ env:
   TORCH_CUDA_ARCH_LIST: ${ARCHITECTURE_VERSIONS}
   NVSHMEM_DIR: ${SITE_PACKAGES}/nvidia/nvshmem
   PATH: ${NVSHMEM_DIR}/bin:${CUDA_HOME}/bin:${PATH}:/usr/local/nvidia/bin
-  LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:/usr/local/nvidia/lib:/usr/local/nvidia/lib64
+  LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:${CUDA_HOME}/lib:/usr/local/nvidia/lib:/usr/local/nvidia/lib64
+  USER: verl  # Under a uid with no passwd entry, torch 2.11 cannot be imported without it.
   # NVIDIA's container toolkit reads these to decide what to mount.
   NVIDIA_VISIBLE_DEVICES: all
   NVIDIA_DRIVER_CAPABILITIES: compute,utility
@@ -59,3 +60,12 @@ links:
   # Where the env_vars of TensorRT-LLM's verl_config.yml look for NVSHMEM.
   /usr/local/lib/python3.12/dist-packages: ${SITE_PACKAGES}
   /usr/local/cuda: ${SITE_PACKAGES}/nvidia/cu13
+
+# With pip, whichever of two packages is installed last would win these paths.
+prune:
+  - package: nvidia-cutlass-dsl-libs-base  # The CUDA 12 build of what the cu13 package has.
+    paths:
+      - ${SITE_PACKAGES}/nvidia_cutlass_dsl/lib
+      - ${SITE_PACKAGES}/nvidia_cutlass_dsl/python_packages
+  - package: flashinfer-python  # A build script, shipped by mistake.
+    paths: ["${SITE_PACKAGES}/build_backend.py"]

@@ -35,3 +35,10 @@ def test_nvcc_builds_against_nvshmem(shell):
         nvcc -arch=sm_90 k.cu -L"$NVSHMEM_DIR/lib" -lnvshmem_host -o k
         grep -aoE -- '-arch sm_[0-9]+' k"""
     assert set(shell(script).splitlines()) == {"-arch sm_90"}
+
+
+def test_transformer_engine_and_its_extension_load(shell):
+    source = (
+        "import transformer_engine.pytorch, transformer_engine_torch as t; print(t.DType.kBFloat16)"
+    )
+    assert "kBFloat16" in shell.python(source)

@@ -33,14 +33,19 @@ def test_pip_lists_every_locked_package_once(shell, lock):
     names = [entry["name"].lower().replace("_", "-").replace(".", "-") for entry in listed]
     from_pypi = {file.name for file in lock.files("image", "wheel", "sdist")}
     assert from_pypi < set(names)
-    assert "torch" in set(names) - from_pypi
+    from_conda = any(file.name == "pytorch" for file in lock.files("image", "conda"))
+    assert "torch" in names and ("torch" in from_pypi) != from_conda
 
 
 def test_every_requirement_holds_except_those_set_aside(shell):
-    complaints = shell("pip check || true").splitlines()
-    assert all(line.startswith(("No broken", "megatron-bridge ")) for line in complaints), (
-        complaints
+    known = (
+        "No broken requirements",
+        "megatron-bridge ",
+        # Its WHEEL file has another tag than its file name, under which pip installs it.
+        "transformer_engine_cu13 2.12.0 is not supported on this platform",
     )
+    complaints = shell("pip check || true").splitlines()
+    assert complaints and [line for line in complaints if not line.startswith(known)] == []
 
 
 def test_console_scripts_run_even_in_a_login_shell(shell):

@@ -26,9 +26,9 @@ setup(name="p", version="1", py_modules=["p"], ext_modules=[extension])
 PROJECT = {
     "setup.py": SETUP % False,
     "p.py": "x = 1\n",
-    "a.c": '#include "../shared.h"\nint a(void) { return SHARED; }\n',
+    "a.c": '#include "../value.h"\nint a(void) { return VALUE; }\n',
     "b.c": "int b(void) { return 2; }\n",
-    "deep/shared.h": "#define SHARED 1\n",
+    "deep/value.h": "#define VALUE 1\n",
     "deep/er/empty.h": "",
 }
 PATCH = "--- a/p.py\n+++ b/p.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
@@ -121,7 +121,7 @@ def test_an_edit_changes_only_the_bundles_that_read_the_file(tmp_path):
         return [new for old, new in zip(before, after, strict=True) if old != new]
 
     assert changed({"p.py": "y = 1\n"}) == []
-    [bundle] = changed({"deep/shared.h": "#define SHARED 2\n"})
+    [bundle] = changed({"deep/value.h": "#define VALUE 2\n"})
     assert b"/build/src/a.c" in bundle and b"/build/src/b.c" not in bundle
 
 
@@ -130,7 +130,7 @@ def test_replay_never_links_a_stale_object(tmp_path, optional):
     files = {"setup.py": SETUP % optional}
     objects = list(Build(tmp_path / "old", files).objects())
     with pytest.raises(UserError, match=r"No shard compiled /build/src/a\.c"):
-        Build(tmp_path, files | {"deep/shared.h": "#define SHARED 2\n"}).wheel(objects)
+        Build(tmp_path, files | {"deep/value.h": "#define VALUE 2\n"}).wheel(objects)
 
 
 def test_a_compile_error_shows_the_file_and_the_compilers_message(tmp_path):
