@@ -1,0 +1,3 @@
+format: 1
+extends: rocm
+architectures: [gfx942]
