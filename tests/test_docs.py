@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from verlforge.host.discover import VARIABLES
-from verlforge.stack.model import Apt, PruneRule, Stack
-from verlforge.stack.recipe import Build, Recipe, Source
+from verlforge.stack.apt import Apt, Repository
+from verlforge.stack.model import Base, PruneRule, Stack
+from verlforge.stack.recipe import Build, Edit, ExtraSource, Recipe, Source
 from verlforge.suite.catalog import Catalog, Exclusion, FileRecord
 from verlforge.suite.config import VerlConfig
 
@@ -19,8 +20,8 @@ def keys(*models):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("stacks", keys(Stack, Apt, PruneRule)),
-        ("native-packages", keys(Recipe, Build, Source)),
+        ("stacks", keys(Stack, Apt, Repository, Base, PruneRule)),
+        ("native-packages", keys(Recipe, Build, Source, ExtraSource, Edit)),
         ("testing-verl", keys(VerlConfig, Catalog, FileRecord, Exclusion)),
         ("reference", {name for name in VARIABLES if name.startswith("VERLFORGE_")}),
     ],

@@ -4,7 +4,3 @@ description: verl 0.9.1 with CUDA 13, flash-attention, TransformerEngine, vLLM, 
 notice: This project has never built this image with DeepEP and gdrcopy; see docs/upstream-cuda.md.
 
 native: [deepep, gdrcopy]
-
-# NVSHMEM opens gdrcopy by this name, and the loader's cache knows only the debs' libraries.
-links:
-  /usr/lib/x86_64-linux-gnu/libgdrapi.so.2: /usr/local/lib/libgdrapi.so.2

@@ -1,9 +1,7 @@
 # verl's Dockerfile.rocm. docs/upstream-rocm.md maps one to the other.
 format: 1
 description: verl with AMD's ROCm 7.0.2 and torch, flash-attention, TransformerEngine, vLLM and aiter
-notice: >-
-  verlforge's authors have never built this stack: its hosts are out of their reach.
-  docs/upstream-rocm.md lists what it assumes.
+notice: This project has never built this image; see docs/upstream-rocm.md.
 vendor: rocm
 architectures: [gfx942, gfx950]
 

@@ -1,7 +1,7 @@
 format: 1
 description: verl 0.9.1 with Debian's ROCm 7.2 for gfx942 (MI300)
 notice: >-
-  torch in this image is CPU-only; --config=upstream (not implemented yet) gives AMD's ROCm torch.
+  torch in this image is CPU-only; --config=upstream gives AMD's ROCm torch.
 vendor: rocm
 architectures: [gfx942]
 

@@ -37,8 +37,7 @@ constraints:
 env:
   NVSHMEM_DIR: ${SITE_PACKAGES}/nvidia/nvshmem
   PATH: ${NVSHMEM_DIR}/bin:${PATH}
-  # The loader's cache is the base's, which does not know gdrcopy in /usr/local/lib.
-  LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:${LD_LIBRARY_PATH}:/usr/local/lib
+  LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:${LD_LIBRARY_PATH}
 workdir: /workspace/verl
 
 links:

@@ -18,10 +18,7 @@ WHEELS = [f"//third_party/toy:{image}" for image in IMAGES]
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("bazel"))
-    images = "".join(f'verl_image(name = "{image}")\n' for image in IMAGES)
-    space.write("images/BUILD.bazel", f'load("//:defs.bzl", "verl_image")\n{images}')
-    package = 'load("//:defs.bzl", "native_package")\nnative_package()'
-    space.write("third_party/toy/BUILD.bazel", package)
+    space.declare(IMAGES, ["toy"])
     space.edit(f"{KERNELS}/common.h", "#pragma once", f"#pragma once // {space.nonce}")
     try:
         space.bazel("build", *WHEELS)

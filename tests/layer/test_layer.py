@@ -29,20 +29,20 @@ def pack(folder, name, *files, **prune):
         "name": name,
         "outputs": outputs(folder, name),
         "packages": [{"name": file.name, "paths": [str(file)], "prune": prune} for file in files],
+        "python": {},
         "used_patterns": str(folder / f"{name}.used"),
     }
     pack_packages(spec)
     return folder / f"{name}.blob"
 
 
-def top(folder, *names, **fields):
-    (folder / "system").touch()
+def top(folder, *names, dpkg=(), **fields):
+    parts = {"base": [], "system": names, "dpkg": dpkg, "python": []}
     spec = {
         "name": "top",
         "outputs": outputs(folder, "top"),
-        "package_listings": [str(folder / f"{name}.listing") for name in names],
+        "listings": {part: [str(folder / f"{n}.listing") for n in parts[part]] for part in parts},
         "used_patterns": [str(folder / f"{name}.used") for name in names],
-        "system_listing": str(folder / "system"),
         "stack_file": "stack.yaml",
         "files": {},
         "links": {},
@@ -117,6 +117,15 @@ def test_a_folder_may_not_replace_a_link(tmp_path):
     pack(tmp_path, "x", packages.deb(tmp_path, "a", {"opt/r": packages.symlink("/usr")}))
     with pytest.raises(UserError, match=r"/opt/r: a_1_amd64\.deb and the stack"):
         top(tmp_path, "x", files={"/opt/r/file": ""})
+
+
+def test_a_link_that_a_debs_script_made_is_neither_undone_nor_hidden(tmp_path):
+    folder = {"type": tarfile.DIRTYPE, "mode": 0o1777}
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", {"var/lock": folder}))
+    pack(tmp_path, "dpkg", packages.deb(tmp_path, "b", {"var/lock": packages.symlink("/run/lock")}))
+    assert "var/lock" not in top(tmp_path, "x", dpkg=["dpkg"])
+    with pytest.raises(UserError, match=r"files under /var/lock, which .* a link to /run/lock"):
+        top(tmp_path, "x", dpkg=["dpkg"], files={"/var/lock/file": ""})
 
 
 def test_a_prune_pattern_that_matches_nothing_fails(tmp_path):

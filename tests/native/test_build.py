@@ -1,6 +1,7 @@
 """Native builds in a real root: the one in which verl is built for //images:cpu."""
 
 import os
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from verlforge.lockfile import read_lock
 from verlforge.native.record import record_build
 from verlforge.native.shard import compile_shard
 from verlforge.native.shim import parse_depfile
-from verlforge.native.wheel import build_wheel
+from verlforge.native.wheel import build_files, build_wheel
 from verlforge.unpack.python_layout import PythonLayout
 
 SETUP = """
@@ -47,7 +48,13 @@ class Build:
         self.spec = {
             "origin": "package.yaml",
             "root": [{"path": paths[file.filename], "sha256": file.sha256} for file in root],
-            "archive": str(folder / "p-1.tar.gz"),
+            "base": None,
+            "python": {},
+            "archives": {"src": str(folder / "p-1.tar.gz")},
+            "root_folder": "",
+            "edits": [],
+            "install": [],
+            "record_jobs": 2,
             "copies": {},
             "patches": [str(folder / "fix.patch")] if patch else [],
             "env": {"PATH": PythonLayout().search_path},
@@ -79,6 +86,34 @@ def test_a_patch_is_applied(tmp_path):
 def test_a_patch_that_does_not_apply_fails_the_build(tmp_path):
     with pytest.raises(UserError, match=r"(?s)fix\.patch does not apply.*Hunk #1 FAILED"):
         Build(tmp_path, {"p.py": "x = 3\n"}, PATCH).wheel()
+
+
+@pytest.mark.parametrize(("text", "count"), [("2.8.30", 1), ("2.8.4", 0), ("2.8.3 2.8.3", 2)])
+def test_an_edit_must_match_exactly_once(tmp_path, text, count):
+    build = Build(tmp_path, {"p.py": f"x = '{text}'"})
+    build.spec["edits"] = [{"file": "p.py", "old": "2.8.3", "new": "new"}]
+    if count == 1:
+        with zipfile.ZipFile(build.wheel()) as wheel:
+            assert wheel.read("p.py") == b"x = 'new0'"
+    else:
+        with pytest.raises(UserError, match=rf"p\.py has '2\.8\.3' {count} times, not once"):
+            build.wheel()
+
+
+def test_a_build_that_replaces_triton_fails(tmp_path):
+    install = f"mkdir /{PythonLayout().site_packages}/triton-9.dist-info"
+    with pytest.raises(UserError, match=r"changed torch or triton: -> triton-9\.dist-info"):
+        Build(tmp_path, prepare=[install]).wheel()
+
+
+def test_a_package_can_install_files_and_take_its_source_from_the_root(tmp_path):
+    spec = Build(tmp_path).spec | {"archives": {}, "root_folder": "/usr/share/common-licenses"}
+    spec |= {"objects": [], "output": str(tmp_path / "files.tar")}
+    build_files(spec | {"install": ['install -D BSD "$DESTDIR/opt/BSD"']})
+    with tarfile.open(spec["output"]) as archive:
+        assert b"Regents" in archive.extractfile("./opt/BSD").read()
+    with pytest.raises(UserError, match=r"put no file under \$DESTDIR"):
+        build_files(spec | {"install": ["install -D BSD /opt/BSD"]})
 
 
 def test_a_build_that_reaches_for_the_network_fails(tmp_path, server):

@@ -7,6 +7,7 @@ import json
 import pytest
 
 from support import packages
+from support.publishers import publish_debs, signer
 from verlforge.errors import UserError
 from verlforge.host.settings import HostSettings, load_settings
 from verlforge.lockfile import Lock, read_lock
@@ -14,11 +15,12 @@ from verlforge.resolve.apt_root import AptRoot
 from verlforge.resolve.changes import describe_changes
 from verlforge.resolve.conda import CondaResolver
 from verlforge.resolve.debs import DebResolver
+from verlforge.resolve.published import PublishedResolver
 from verlforge.resolve.supplied import Supplied
 from verlforge.resolve.toolchain import TOOLS_FILE, TOOLS_LOCK, Tools
 from verlforge.resolve.wheels import WheelRequest, WheelResolver
 from verlforge.resolve.workbench import Upgrade, Workbench
-from verlforge.stack.model import Apt
+from verlforge.stack.apt import Apt
 from verlforge.stack.yaml_file import load_yaml
 from verlforge.unpack.python_layout import PythonLayout
 
@@ -39,10 +41,12 @@ class TestWheels:
             wheel = packages.wheel(tmp_path, *arguments, **fields)
             server.publish(wheel.name, wheel.read_bytes())
 
-        def resolve(*requirements, **fields):
+        def resolve(*requirements, addresses=(), installed=(), **fields):
             cache = tmp_path / f"run{len(server.requests)}"
             settings = HostSettings(str(cache), pypi_indexes=[f"{server.url}/simple"])
-            resolver = WheelResolver(Workbench(settings, private_store), PythonLayout(), "2.36")
+            bench = Workbench(settings, private_store)
+            direct = [PublishedResolver(bench, []).wheel(url, "stack.yaml") for url in addresses]
+            resolver = WheelResolver(bench, PythonLayout(), "2.36", direct, installed)
             return resolver.resolve(WheelRequest("stack.yaml", requirements, **fields))
 
         self.publish, self.resolve = publish, resolve
@@ -80,6 +84,41 @@ class TestWheels:
     @pytest.mark.parametrize("fields", [{"exclude": ["lib"]}, {"without_requirements": ["app"]}])
     def test_requirements_can_be_dropped(self, fields):
         assert versions(self.resolve("app", **fields)) == {"app": "1"}
+
+    @pytest.mark.parametrize("plus", ["+", "%2B"])
+    def test_a_wheel_by_address_takes_the_place_of_the_indexs_where_it_is_needed(
+        self, server, plus
+    ):
+        self.publish("lib", "0.5+rocm7.0.git1", requires=["leaf"])
+        self.publish("leaf", "1")
+        url = f"{server.url}/files/lib-0.5{plus}rocm7.0.git1-py3-none-any.whl"
+        files = self.resolve("app", addresses=[url])
+        assert versions(files) == {"app": "1", "leaf": "1", "lib": "0.5+rocm7.0.git1"}
+        assert [file.details for file in files if file.name == "lib"] == [{"url": url}]
+        assert versions(self.resolve("leaf", addresses=[url])) == {"leaf": "1"}
+
+    def test_a_wheel_by_address_must_suit_the_image_and_its_stated_hash(self, server):
+        self.publish("lib", "2", tag="cp310-cp310-linux_x86_64")
+        url = f"{server.url}/files/lib-2-cp310-cp310-linux_x86_64.whl"
+        with pytest.raises(UserError, match=r"is not for Python 3\.12"):
+            self.resolve("lib", addresses=[url])
+        with pytest.raises(UserError, match="not the one after its #"):
+            self.resolve("lib", addresses=[f"{url}#sha256={'0' * 64}"])
+
+    def test_a_bases_packages_are_used_until_another_version_is_needed(self):
+        installed = [Supplied("lib", "0.5", []), Supplied("unrelated", "1", [])]
+        assert versions(self.resolve("app", installed=installed)) == {"app": "1"}
+        assert versions(self.resolve("lib>=1", installed=installed)) == {"lib": "1"}
+
+    def test_a_bases_torch_is_never_replaced_unasked(self):
+        self.publish("torch", "3")
+        self.publish("trainer", "1", requires=["torch>=2"])
+        installed = [Supplied("torch", "2.10.0a0+nv25.12", [])]
+        assert versions(self.resolve("trainer", installed=installed)) == {"trainer": "1"}
+        with pytest.raises(UserError, match=r"(?s)`base`.*torch 2\.10\.0a0"):
+            self.resolve("torch>=3", installed=installed)
+        asked = self.resolve("torch", installed=installed, overrides=["torch==3"])
+        assert versions(asked) == {"torch": "3"}
 
 
 def test_conda_keeps_pins_and_explains_conflicts(server, tmp_path):
@@ -147,3 +186,82 @@ class TestDebs:
     def test_an_unknown_package_is_named(self):
         with pytest.raises(UserError, match=r"(?s)stack\.yaml.*Unable to locate package nope"):
             self.resolve(["nope"])
+
+
+@pytest.fixture(scope="module")
+def gpg():
+    with signer("--cert-digest-algo=SHA1") as gpg:  # As AMD's key is.
+        yield gpg
+
+
+class TestThirdPartyDebs:
+    @pytest.fixture(autouse=True)
+    def archives(self, server, gpg, shared_store, tmp_path):
+        def publish(top, suite, gpg=gpg, **releases):
+            debs = [packages.deb(tmp_path, name, {}, version=v) for name, v in releases.items()]
+            publish_debs(server, gpg, top, suite, debs)
+
+        def resolve(*requests, pins=(), **vendor):
+            bench = Workbench(load_settings(), shared_store)
+            bench.downloaded(debs := read_lock(TOOLS_LOCK).files("apt"))
+            mirrors = {"http://archive.ubuntu.com": server.url}
+            direct = dataclasses.replace(bench.settings, mirrors=mirrors, environment={})
+            root = AptRoot(Workbench(direct, shared_store), debs, "")
+            repositories = {
+                name: {"url": f"{server.url}/{name}/", "key": f"{server.url}/{name}/key", **fields}
+                for name, fields in {
+                    "vendor": {"suite": "jammy", **vendor},
+                    "flat": {"suite": "./"},
+                }.items()
+            }
+            apt = Apt(
+                distribution="ubuntu",
+                suites=["jammy"],
+                key=f"{server.url}/ubuntu/key",
+                repositories=repositories,
+            )
+            keys = {name: tmp_path / name for name in ("ubuntu", *repositories)}
+            for name, file in keys.items():
+                file.write_bytes(gpg("--export", *["--armor"] * (name == "vendor")))
+            return DebResolver(root, "", apt, pins, keys).resolve(requests, "stack.yaml")
+
+        self.publish, self.resolve = publish, resolve
+        publish("/ubuntu", "jammy", rocminfo="5", vim="1")
+        publish("/vendor", "jammy", rocminfo="1")
+        publish("/flat", "./", tool="1")
+
+    def test_each_deb_records_its_own_archive(self, server):
+        found = self.resolve("rocminfo", "tool", "vim", priority=600)
+        assert {deb.name: f"{deb.details['url']}/{deb.path}" for deb in found} == {
+            "rocminfo": f"{server.url}/vendor/pool/rocminfo_1_amd64.deb",
+            "tool": f"{server.url}/flat/pool/tool_1_amd64.deb",
+            "vim": "http://archive.ubuntu.com/ubuntu/pool/vim_1_amd64.deb",
+        }
+
+    def test_a_priority_outranks_a_newer_version_and_a_pin_outranks_both(self):
+        assert versions(self.resolve("rocminfo")) == {"rocminfo": "5"}
+        pins = self.resolve("rocminfo", priority=1001)
+        assert versions(pins) == {"rocminfo": "1"}
+        self.publish("/vendor", "jammy", rocminfo="2")
+        assert self.resolve("rocminfo", pins=pins, priority=1001) == pins
+
+    @pytest.mark.parametrize(("top", "suite"), [("/vendor", "jammy"), ("/flat", "./")])
+    def test_another_signer_is_refused(self, top, suite):
+        with signer() as stranger:
+            self.publish(top, suite, stranger, tool="2")
+        with pytest.raises(UserError, match=f"(?s)cannot read or verify.*{top}.* is not signed"):
+            self.resolve("vim")
+
+    def test_a_component_that_the_repository_lacks_is_named(self):
+        with pytest.raises(UserError, match="vendor lists no amd64 packages in jammy"):
+            self.resolve("vim", components=["mian"])
+
+    def test_an_index_signed_with_sha1_is_refused(self, gpg):
+        self.publish(
+            "/flat",
+            "./",
+            lambda *words, **more: gpg("--digest-algo=SHA1", *words, **more),
+            tool="2",
+        )
+        with pytest.raises(UserError, match="SHA1 is not considered secure"):
+            self.resolve("tool")

@@ -11,6 +11,7 @@ from verlforge.stack.definition import load_definition
 from verlforge.stack.grouping import group_into_layers
 from verlforge.stack.model import Stack
 from verlforge.stack.plan import Planner
+from verlforge.stack.source_set import SourceSet
 from verlforge.stack.yaml_file import load_yaml
 
 STACK = """\
@@ -77,6 +78,15 @@ def plan(text):
         (STACK.replace("sm_90", "gfx942"), r":1: .*needs `architectures` such as \[sm_90\]"),
         (STACK.replace("format: 1", "format: 2"), ":1: format: this release reads format 1"),
         ("", ":1: format: this key is required"),
+        (STACK + "  - https://u:secret@h/a-1-py3-none-any.whl", ":9: .* hold no credentials"),
+        (STACK + "  - b @ https://h/a-1-py3-none-any.whl", ":9: .* that of a wheel of a"),
+        (STACK + "  - a @ https://h/a.zip", ":9: wheels: 'a.zip' is not the name of a wheel"),
+        (STACK + "  - a @ git+https://h/a", ":9: wheels: a is in git; make it a native package"),
+        (STACK + "base: {image: 'h/Name:1'}", ":9: base.image: 'h/Name:1' is not an image"),
+        (STACK + "base: {image: a, python: /p}\nconda: [b]", ":1: .*`conda` brings a Python"),
+        ("format: 1\nvendor: cpu\nbase: {image: a}\ndebs: [git]", ":1: .*`apt` is required"),
+        ("format: 1\nextends: s", ": extends: s leads back here"),
+        ("format: 1\nextends: t", ": extends: t is not a stack"),
         (b"vendor: \xe9", " is not UTF-8 text"),
     ],
 )
@@ -124,17 +134,56 @@ def test_edits_that_resolve_nothing_keep_the_lock_current():
     assert load(edited.replace("sm_90, ", "")).current_lock() == before
 
 
-def test_a_variant_shares_the_lock_and_cannot_change_what_is_locked():
-    base = lock(STACK)
+def test_a_variant_shares_the_lock_until_it_adds_to_what_is_locked():
+    base = lock(STACK + "env: {A: a, B: b}")
     (variant := Path("images/v/stack.yaml")).parent.mkdir()
-    variant.write_text("format: 1\nextends: s\narchitectures: [sm_120]\n")
+    variant.write_text("format: 1\nextends: s\narchitectures: [sm_120]\nenv: {B: new}")
     definition = load_definition("v")
     assert definition.stack.architectures == ["sm_120"]
+    assert definition.stack.env == {"A": "a", "B": "new"}
     assert definition.current_lock() == base.current_lock()
-    for line, message in (("wheels: [c]", "wheels: unknown key"), ("architectures: [x]", "needs")):
-        variant.write_text(f"format: 1\nextends: s\n{line}")
-        with pytest.raises(UserError, match=f"images/v/stack.yaml.*{message}"):
-            load_definition("v")
+    variant.write_text("format: 1\nextends: s\nwheels: [c]")
+    definition = load_definition("v")
+    assert definition.stack.wheels == ["b", "a==1.0", "c"]
+    assert definition.lock_file == Path("images/v/lock.json")
+    variant.write_text("format: 1\nextends: s\narchitectures: [x]")
+    with pytest.raises(UserError, match=r"images/v/stack\.yaml: vendor cuda needs"):
+        load_definition("v")
+
+
+def test_an_upstream_file_applies_only_under_its_config_and_to_variants_too():
+    default = lock(STACK + "native: [pkg]")
+    RECIPE_FILE.with_name("git.yaml").write_text(RECIPE.replace("2.0", "3.0"))
+    STACK_FILE.with_name("stack.upstream.yaml").write_text(
+        "format: 1\nextends: s\nnative: [pkg/git]"
+    )
+    (variant := Path("images/v/stack.yaml")).parent.mkdir()
+    variant.write_text("format: 1\nextends: s")
+    assert load_definition("v").current_lock() == default.current_lock()
+    upstream = load_definition("v", SourceSet.UPSTREAM)
+    assert upstream.recipes["pkg"].source.version == "3.0"
+    with pytest.raises(UserError, match=r"upstream //tools:lock -- all`.*s/lock\.upstream\.json"):
+        upstream.current_lock()
+    variant.rename(variant.with_name("stack.upstream.yaml"))
+    with pytest.raises(UserError, match="add --config=upstream"):
+        load_definition("v")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("git: https://h/r, project: a==1", "`git` and `revision` go together"),
+        ("git: https://h/r, revision: v1", "give `project`"),
+        ("git: https://h/r, revision: --upload-pack=x, project: a==1", "is not a tag"),
+        ("git: 'ext::sh', revision: v1, project: a==1", "is not a repository's address"),
+        ("git: https://token@h/r, revision: v1, project: a==1", "hold no credentials"),
+        ("sdist: a==1, folder: src", "give one of"),
+    ],
+)
+def test_a_source_must_be_whole_and_plain(source, message):
+    RECIPE_FILE.write_text(f"format: 1\nsource: {{{source}}}")
+    with pytest.raises(UserError, match=f"package.yaml:2: source.*{message}"):
+        load(STACK + "native: [pkg]")
 
 
 def test_the_vendors_settings_are_merged_into_the_recipe():

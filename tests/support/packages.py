@@ -46,14 +46,17 @@ def wheel(folder, name, version="1.0", files=None, requires=(), tag="py3-none-an
     return path
 
 
-def deb(folder, name, files, fields=""):
-    control = f"Package: {name}\nVersion: 1\nArchitecture: amd64\n{fields}".encode()
+def deb(folder, name, files, fields="", version="1", postinst=None):
+    """Leaves a copy of the control file beside it."""
+    control = f"Package: {name}\nVersion: {version}\nArchitecture: amd64\n{fields}".encode()
+    scripts = {"./postinst": {"content": postinst.encode(), "mode": 0o755}} if postinst else {}
     members = {
         "debian-binary": b"2.0\n",
-        "control.tar.gz": tar({"./control": control}, "gz"),
+        "control.tar.gz": tar({"./control": control, **scripts}, "gz"),
         "data.tar.xz": tar(files, "xz"),
     }
-    path = folder / f"{name}_1_amd64.deb"
+    path = folder / f"{name}_{version}_amd64.deb"
+    path.with_suffix(".control").write_bytes(control)
     with path.open("wb") as output:
         output.write(b"!<arch>\n")
         for member, content in members.items():

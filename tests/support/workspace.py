@@ -15,9 +15,11 @@ FIXTURE = "tests/e2e/workspace/"
 class Workspace:
     """Shares the caches, which spares downloads. `nonce` makes a source that they have not seen."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, with_fixture=True):
         self.folder = folder / "check out"
         for name in os.environ["MACHINERY"].split():
+            if name.startswith(FIXTURE) and not with_fixture:
+                continue
             target = self.folder / name.removeprefix(FIXTURE)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(name, target)
@@ -58,6 +60,13 @@ class Workspace:
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
+
+    def declare(self, images, packages):
+        targets = "".join(f'verl_image(name = "{image}")\n' for image in images)
+        self.write("images/BUILD.bazel", f'load("//:defs.bzl", "verl_image")\n{targets}')
+        for package in packages:
+            text = 'load("//:defs.bzl", "native_package")\nnative_package()'
+            self.write(f"third_party/{package}/BUILD.bazel", text)
 
     def edit(self, name, old, new):
         text = (self.folder / name).read_text()

@@ -12,7 +12,7 @@ def program(name):
     """An attribute for the program //tools/verlforge:NAME."""
     return attr.label(default = Label("//tools/verlforge:" + name), executable = True, cfg = "exec")
 
-def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, requirements = {}, **kwargs):
+def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, jobs = 1, requirements = {}, **kwargs):
     """Hands one JSON spec to one step of a program.
 
     Args:
@@ -23,6 +23,7 @@ def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, requ
       inputs: the files that the spec names.
       outputs: the files that the step writes.
       memory_mb: the memory to reserve for it.
+      jobs: the processes that it runs at once.
       requirements: further execution requirements.
       **kwargs: passed to `ctx.actions.run`.
     """
@@ -34,6 +35,6 @@ def run_step(ctx, executable, step, spec, inputs, outputs, memory_mb = 400, requ
         inputs = [spec_file] + inputs,
         outputs = outputs,
         execution_requirements = UNSANDBOXED | requirements,
-        resource_set = reserving(memory_mb),
+        resource_set = reserving(memory_mb, jobs),
         **kwargs
     )

@@ -1,13 +1,15 @@
 """The rules that turn layers into an image."""
 
 load(":actions.bzl", "program", "run_step")
+load(":base.bzl", "base_inputs", "files_by_label")
 load(":image_info.bzl", "ImageInfo", "describe_image", "image_files")
 load(":layers.bzl", "image_layers")
 
 def _image_parts_impl(ctx):
     plan = json.decode(ctx.attr.plan)
-    files_of = {label: target.files.to_list() for target, label in ctx.attr.packages.items()}
-    layers = image_layers(ctx, plan, files_of)
+    files_of = files_by_label(ctx.attr.inputs)
+    base = base_inputs(plan["base"], files_of)
+    layers = image_layers(ctx, plan, files_of, base)
     outputs = {
         "config": ctx.actions.declare_file(ctx.label.name + "/config.json"),
         "digest": ctx.actions.declare_file(ctx.attr.image + ".digest"),
@@ -19,11 +21,12 @@ def _image_parts_impl(ctx):
         ctx.executable._image,
         "manifest",
         {
+            "base_config": base.spec["config"] if base.spec else "",
             "config": plan["config"],
             "descriptors": [descriptor.path for descriptor in descriptors],
             "outputs": {role: file.path for role, file in outputs.items()},
         },
-        descriptors,
+        descriptors + base.config,
         outputs.values(),
         mnemonic = "ImageManifest",
         progress_message = "Writing the manifest of " + ctx.attr.image,
@@ -38,7 +41,7 @@ image_parts = rule(
     implementation = _image_parts_impl,
     attrs = {
         "image": attr.string(mandatory = True),
-        "packages": attr.label_keyed_string_dict(doc = "Each package, and its label in the plan."),
+        "inputs": attr.label_keyed_string_dict(doc = "Each target that the plan names, with its label there."),
         "plan": attr.string(doc = "The stack's plan, as JSON.", mandatory = True),
         "_image": program("image_action"),
         "_layer": program("layer_action"),

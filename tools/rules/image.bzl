@@ -4,7 +4,7 @@ load("@rules_python//python:defs.bzl", "py_binary")
 load("@verlforge_stacks//:plans.bzl", "PLANS")
 load(":assembly.bzl", "image_digest", "image_layout", "image_parts")
 load(":failing.bzl", "failing")
-load(":wheel.bzl", "source_wheel")
+load(":source_package.bzl", "source_package")
 
 _COMMANDS = {"load": [], "push": ["@verlforge_programs//:crane"], "run": []}
 
@@ -25,12 +25,12 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
         return
 
     for package, build in plan["sdists"].items():
-        source_wheel(name = "{}.sdists/{}".format(name, package), tags = ["manual"], **build)
+        source_package(name = "{}.sdists/{}".format(name, package), tags = ["manual"], **build)
     parts = name + ".parts"
     image_parts(
         name = parts,
         image = name,
-        packages = {p["label"]: p["label"] for layer in plan["layers"] for p in layer["packages"]},
+        inputs = plan["inputs"],
         plan = json.encode(plan),
         **common
     )

@@ -5,7 +5,7 @@ ImageInfo = provider(
     fields = {
         "config": "The File of the OCI configuration.",
         "digest": "The File that holds the manifest's digest.",
-        "layers": "Bottom first: structs of the Files blob, descriptor and listing.",
+        "layers": "Bottom first: structs of the Files blob and descriptor.",
         "manifest": "The File of the OCI manifest.",
         "name": "The image's name.",
         "notice": "The limit that the build must print, if any.",

@@ -28,16 +28,28 @@ locked_file(
 )
 """
 
+def _watch_checkout(repository_ctx, checkout):
+    for child in repository_ctx.path(checkout).readdir(watch = "yes"):
+        if child.basename != ".git":
+            (repository_ctx.watch_tree if child.is_dir else repository_ctx.watch)(child)
+
 def _stacks_impl(repository_ctx):
-    watch_modules(repository_ctx, "stack", "unpack")
+    watch_modules(repository_ctx, "host", "stack", "unpack")
+    repository_ctx.getenv("VERLFORGE_CHECKOUTS")
+    repository_ctx.getenv("VERLFORGE_SOURCES")
     for folder in ["images", "third_party"]:
         repository_ctx.watch_tree(repository_ctx.workspace_root.get_child(folder))
-    found = run_module(repository_ctx, "verlforge.stack", working_directory = str(repository_ctx.workspace_root))
+    repository_ctx.file("BUILD.bazel")  # Makes the folder, into which checkouts are packed.
+    found = run_module(repository_ctx, "verlforge.stack", repository_ctx.path("."), working_directory = str(repository_ctx.workspace_root))
+    for checkout in found["checkouts"].values():
+        _watch_checkout(repository_ctx, checkout)
     build = 'load("@verlforge//tools/rules:fetch.bzl", "locked_file")\n'
+    build += "exports_files({})\n".format(list(found["checkouts"]))
     for name, record in found["downloads"].items():
         build += _FETCH.format(name = repr(name), record = repr(json.encode(record)))
     repository_ctx.file("BUILD.bazel", build)
     repository_ctx.file("plans.bzl", "PLANS = json.decode({})\n".format(repr(json.encode(found["plans"]))))
+    repository_ctx.file("source_set.bzl", "SOURCE_SET = {}\n".format(repr(found["source_set"])))
 
 _stacks = repository_rule(
     doc = "The plan of each stack, and a target for each locked file. It downloads nothing.",

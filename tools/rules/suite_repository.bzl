@@ -30,6 +30,7 @@ def _suites_impl(repository_ctx):
         (repository_ctx.watch_tree if path.exists else repository_ctx.watch)(path)
     for file in _DRIVER_FILES:
         repository_ctx.watch(file)
+    repository_ctx.getenv("VERLFORGE_SOURCES")
     repository_ctx.getenv("VERL_CHECKOUT")
     plan = run_module(repository_ctx, "verlforge.suite.plan", working_directory = str(repository_ctx.workspace_root))
     if not plan["error"] and plan["source"]["kind"] == "checkout":

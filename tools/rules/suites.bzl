@@ -88,6 +88,7 @@ def verl_suites(name):
     for test in PLAN["tests"]:
         _file_test(test, source)
     inventory = {
+        "catalog": PLAN["catalog"],
         "excluded_files": PLAN["excluded_files"],
         "files": [test["file"] for test in PLAN["tests"] if not test["own"]],
         "test_dir": PLAN["test_dir"],

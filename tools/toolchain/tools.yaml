@@ -12,5 +12,5 @@ debian:
     debs: [bazel-rules-cc, bazel-rules-python, bazel-skylib]
   apt:
     apt: {suites: [trixie]}
-    debs: [apt, debian-archive-keyring]
+    debs: [apt, debian-archive-keyring, ubuntu-keyring]
     root: true

@@ -1,4 +1,7 @@
-"""The lock format: every file that a stack needs, by hash and without a registry's address."""
+"""The lock format: every file that a stack needs, by hash and without a registry's address.
+
+What comes from a publisher and not from a registry has the publisher's address under `url`.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,11 @@ from verlforge.errors import UserError
 from verlforge.files import write_atomically
 
 FORMAT = 1
-KINDS = ("deb", "conda", "wheel", "sdist")
+KINDS = ("deb", "conda", "wheel", "sdist", "git", "file", "blob")
 IMAGE_SET = "image"
+BASE_SET = "base"
+KEYS_SET = "keys"
+_DETAILS_FOR_FETCHING = ("seen", "snapshot", "url", "commit")
 
 
 @dataclass(frozen=True)
@@ -53,9 +59,8 @@ class LockedFile:
 
     def for_fetching(self) -> LockedFile:
         """Without the details that only resolving needs."""
-        return dataclasses.replace(
-            self, details={k: v for k, v in self.details.items() if k == "seen"}
-        )
+        details = {k: v for k, v in self.details.items() if k in _DETAILS_FOR_FETCHING}
+        return dataclasses.replace(self, details=details)
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in dataclasses.asdict(self).items() if value != {}}

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from verlforge.errors import UserError
 
@@ -36,8 +37,12 @@ def run(
     cwd: Path | None = None,
     capture: bool = True,
     pass_fds: Sequence[int] = (),
+    output: IO[bytes] | None = None,
 ) -> Result:
-    """Runs a command to its end. A program that does not exist gives status 127, as in a shell."""
+    """Runs a command to its end. A program that does not exist gives status 127, as in a shell.
+
+    `output` is a file that gets the standard output.
+    """
     pipe = subprocess.PIPE if capture else None
     try:
         done = subprocess.run(
@@ -45,7 +50,7 @@ def run(
             env=env,
             cwd=cwd,
             stdin=subprocess.DEVNULL if capture else None,
-            stdout=pipe,
+            stdout=output or pipe,
             stderr=pipe,
             encoding="utf-8",
             errors="replace",

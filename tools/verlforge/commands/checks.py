@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 from verlforge import process
+from verlforge.addresses import without_credentials
 from verlforge.errors import UserError
-from verlforge.fetch.transfer import Client, TransferError, without_credentials
+from verlforge.fetch.transfer import Client, TransferError
 from verlforge.host.settings import HostSettings
 from verlforge.root.sandbox import BUBBLEWRAP
 

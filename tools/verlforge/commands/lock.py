@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -14,18 +17,22 @@ from verlforge.lockfile import Lock, LockedFile, read_lock, write_lock
 from verlforge.resolve.changes import describe_changes
 from verlforge.resolve.stack import StackResolver
 from verlforge.resolve.toolchain import FOLDER, TOOLS_LOCK, resolve_tools
-from verlforge.resolve.workbench import Upgrade, Workbench
+from verlforge.resolve.workbench import Upgrade, Workbench, report
 from verlforge.root.store import Store
-from verlforge.stack.definition import STACK_FILE, load_definition, stack_names
+from verlforge.stack.definition import STACK_FILE, Place, load_definition, stack_names
+from verlforge.stack.source_set import SourceSet
+from verlforge.suite.files import SuiteFiles
 from verlforge.suite.relock import lock_suites
 
+_Job = Callable[[Workbench], None]
 
-def main() -> None:
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tools/bazel run //tools:lock --", description=__doc__)
     parser.add_argument(
         "stack",
         metavar="STACK",
-        help="a folder of images/; `models` for ci/verl_config.yml; or `tools`",
+        help="a folder of images/; `models` for ci/verl_config.yml; `all` of those; or `tools`",
     )
     parser.add_argument(
         "--upgrade",
@@ -34,21 +41,60 @@ def main() -> None:
         metavar="NAME",
         help="move these packages, or all, to their newest allowed versions",
     )
-    arguments = parser.parse_args()
+    return parser
+
+
+def main() -> None:
+    crane, source_set = Path(sys.argv[1]).resolve(), SourceSet(sys.argv[2])
+    arguments = _parser().parse_args(sys.argv[3:])
     os.chdir(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     upgrade = Upgrade(arguments.upgrade == [], frozenset(arguments.upgrade or ()))
     settings = discover(os.environ)
     if settings.ca_bundle:
         os.environ["SSL_CERT_FILE"] = settings.ca_bundle  # rattler reads no other setting.
-    with Store(settings) as store:
-        bench = Workbench(settings, store)
-        if arguments.stack == "tools":
-            _lock_tools(upgrade, bench)
-        elif arguments.stack == "models":
-            lock_suites(upgrade, bench)
-        else:
-            apt_debs = read_lock(TOOLS_LOCK).files("apt")
-            _lock_stack(_enter_stack(arguments.stack), upgrade, bench, apt_debs)
+    jobs, failed = _jobs(arguments.stack, source_set, upgrade), []
+    for name, job in jobs.items():
+        try:
+            with Store(settings) as store:
+                job(Workbench(settings, store, crane))
+        except UserError as error:
+            if len(jobs) == 1:
+                raise
+            # The other locks are of use without this one.
+            report(f"error: {error}")
+            failed.append(name)
+    if failed:
+        raise UserError(
+            f"not locked: {', '.join(failed)}. The other locks are written.",
+            f"mend the errors above, then run {source_set.lock_command(failed[0])}.",
+        )
+
+
+def _jobs(target: str, source_set: SourceSet, upgrade: Upgrade) -> dict[str, _Job]:
+    if target == "tools":
+        return {target: functools.partial(_lock_tools, upgrade)}
+    suites = SuiteFiles.of(source_set)
+    models: dict[str, _Job] = {"models": functools.partial(lock_suites, suites, upgrade)}
+    if target == "models":
+        return models
+    apt_debs = read_lock(TOOLS_LOCK).files("apt")
+    if target == "all" and upgrade.names:
+        raise UserError("`all` takes no names after --upgrade.", "name the stack that has them.")
+    names = _stacks_with_locks(source_set) if target == "all" else [_enter_stack(target)]
+    jobs: dict[str, _Job] = {
+        name: functools.partial(_lock_stack, name, source_set, upgrade, apt_debs) for name in names
+    }
+    with_models = target == "all" and suites.source_set is source_set and suites.config.exists()
+    return jobs | models if with_models else jobs
+
+
+def _stacks_with_locks(source_set: SourceSet) -> list[str]:
+    places = [Place(name, source_set) for name in stack_names()]
+    return [
+        place.name
+        for place in places
+        if place.stack_file.exists() and load_definition(place.name, source_set).lockers[0] == place
+    ]
 
 
 def _lock_tools(upgrade: Upgrade, bench: Workbench) -> None:
@@ -57,9 +103,18 @@ def _lock_tools(upgrade: Upgrade, bench: Workbench) -> None:
     print(f"`git diff {FOLDER}/*.txt` shows what changed among the Python packages.")
 
 
-def _lock_stack(name: str, upgrade: Upgrade, bench: Workbench, apt_debs: list[LockedFile]) -> None:
-    definition = load_definition(name)
-    previous = read_lock(definition.lock_file) if definition.lock_file.exists() else Lock({}, {})
+def _lock_stack(
+    name: str,
+    source_set: SourceSet,
+    upgrade: Upgrade,
+    apt_debs: Sequence[LockedFile],
+    bench: Workbench,
+) -> None:
+    definition = load_definition(name, source_set)
+    report(f"Locking {definition.stack_file}")
+    # A first lock starts from the pins of the stack that this one extends.
+    existing = (place.lock_file for place in definition.lockers if place.lock_file.exists())
+    previous = next(map(read_lock, existing), Lock({}, {}))
     locked = {canonicalize_name(f.name) for files in previous.sets.values() for f in files}
     if unknown := sorted(n for n in upgrade.names if canonicalize_name(n) not in locked):
         raise UserError(
@@ -72,14 +127,15 @@ def _lock_stack(name: str, upgrade: Upgrade, bench: Workbench, apt_debs: list[Lo
 
 def _enter_stack(argument: str) -> str:
     """Takes cpu, //images:cpu and a path such as images/cpu, and moves to where images/ is."""
-    folder = Path(argument.replace(":", "/").removesuffix(STACK_FILE))
-    if (folder / STACK_FILE).is_file():
+    folder = Path(argument.replace(":", "/"))
+    folder = folder.parent if folder.suffix == ".yaml" else folder
+    if any(folder.glob("stack*.yaml")):
         os.chdir(folder.resolve().parents[1])
     name = folder.name
     if name not in stack_names():
         raise UserError(
             f"there is no images/{name}/{STACK_FILE}.",
-            f"name one of {', '.join([*stack_names(), 'models', 'tools'])}.",
+            f"name one of {', '.join([*stack_names(), 'models', 'all', 'tools'])}.",
         )
     return name
 

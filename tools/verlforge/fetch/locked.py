@@ -24,7 +24,8 @@ def fetch(
     file: LockedFile, target: Path, settings: HostSettings, client: Client | None = None
 ) -> None:
     """Writes `target` only once its content has the locked hash."""
-    client = client or Client(settings.ca_bundle, settings.debian_proxy * (file.kind == "deb"))
+    from_debian = file.kind == "deb" and "url" not in file.details
+    client = client or Client(settings.ca_bundle, settings.debian_proxy * from_debian)
     partial = target.with_name(target.name + ".partial")
     failures: list[TransferError] = []
     try:
@@ -40,11 +41,22 @@ def fetch(
             failures.append(TransferError(url, f"SHA-256 is {found}, the lock has {file.sha256}"))
     finally:
         partial.unlink(missing_ok=True)
+    problem = "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)])
+    if "url" in file.details:
+        raise UserError(problem, fix_at_publisher(file))
     override = _OVERRIDES.get(file.kind, "VERLFORGE_PYPI_INDEX")
     raise UserError(
-        "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)]),
+        problem,
         f"run `tools/bazel run //tools:doctor`, or set {override} to a mirror that has the file. "
         f"If it was withdrawn, run `tools/bazel run //tools:lock -- STACK --upgrade {file.name}`.",
+    )
+
+
+def fix_at_publisher(file: LockedFile) -> str:
+    name = "base" if file.kind == "blob" else file.name
+    return (
+        "set VERLFORGE_MIRRORS to a mirror that has what was locked. If its publisher changed or "
+        f"withdrew it and you trust them, lock the stack again with `--upgrade {name}`."
     )
 
 
@@ -55,11 +67,9 @@ def _addresses(
     if file.kind == "conda":
         yield f"{settings.conda_channel}/{path}"
     elif file.kind == "deb":
-        yield from (f"{mirror}/{path}" for mirror in settings.debian_mirrors)
-        if settings.debian_snapshot and "seen" in file.details:
-            seen = datetime.strptime(file.details["seen"], SNAPSHOT_TIME)
-            for delay in _SNAPSHOT_DELAYS:
-                yield f"{settings.debian_snapshot}/{seen + delay:{SNAPSHOT_TIME}}/{path}"
+        yield from (f"{archive}/{path}" for archive in _archives(file, settings))
+    elif "url" in file.details:
+        yield settings.mirrored(file.details["url"])
     else:
         for index in settings.pypi_indexes:
             try:
@@ -68,3 +78,15 @@ def _addresses(
                 failures.append(error)
             except KeyError:
                 failures.append(TransferError(index, "the index does not list the file"))
+
+
+def _archives(deb: LockedFile, settings: HostSettings) -> Iterator[str]:
+    if "url" in deb.details:
+        yield settings.mirrored(deb.details["url"])
+        snapshot = settings.mirrored(deb.details.get("snapshot", ""))
+    else:
+        yield from settings.debian_mirrors
+        snapshot = settings.debian_snapshot
+    if snapshot and "seen" in deb.details:
+        seen = datetime.strptime(deb.details["seen"], SNAPSHOT_TIME)
+        yield from (f"{snapshot}/{seen + delay:{SNAPSHOT_TIME}}" for delay in _SNAPSHOT_DELAYS)

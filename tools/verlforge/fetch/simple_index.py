@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from html.parser import HTMLParser
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import urldefrag, urljoin
 
+from verlforge.addresses import filename_of
 from verlforge.fetch.transfer import Client, TransferError
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
@@ -19,10 +20,6 @@ class _Links(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "a" and (target := dict(attrs).get("href")):
             self.targets.append(target)
-
-
-def filename_of(url: str) -> str:
-    return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 def project_files(client: Client, index: str, project: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ from urllib.request import url2pathname
 
 import requests
 
+from verlforge.addresses import without_credentials
 from verlforge.files import CHUNK_SIZE
 
 _T = TypeVar("_T")
@@ -25,10 +25,6 @@ class TransferError(Exception):
 
     def __init__(self, url: str, cause: object) -> None:
         super().__init__(without_credentials(f"{url}: {cause}"))
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
 
 
 class Client:

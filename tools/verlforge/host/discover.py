@@ -16,6 +16,7 @@ from verlforge import process
 from verlforge.errors import UserError
 from verlforge.host.certificates import CA_VARIABLES, ca_bundle
 from verlforge.host.settings import HostSettings, cache_dir
+from verlforge.host.variables import pairs_in
 
 _DEBIAN_SNAPSHOT = "https://snapshot.debian.org/archive/debian"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -31,6 +32,8 @@ _HUB_VARIABLES = (
     "XDG_CACHE_HOME",
 )
 _PASSED_ON = (
+    "DOCKER_CONFIG",
+    "GIT_SSH_COMMAND",
     "HOME",
     "NETRC",
     "PATH",
@@ -55,6 +58,7 @@ VARIABLES = (
     "VERLFORGE_CONDA_CHANNEL",
     "VERLFORGE_DEBIAN_MIRROR",
     "VERLFORGE_DEBIAN_SNAPSHOT",
+    "VERLFORGE_MIRRORS",
 )
 """The environment variables that the settings depend on."""
 
@@ -69,6 +73,7 @@ def discover(environ: Mapping[str, str]) -> HostSettings:
         debian_mirrors=_addresses(environ.get("VERLFORGE_DEBIAN_MIRROR") or _apt_mirrors()),
         debian_snapshot=environ.get("VERLFORGE_DEBIAN_SNAPSHOT", _DEBIAN_SNAPSHOT).rstrip("/"),
         debian_proxy=_apt_proxy(),
+        mirrors=pairs_in(environ, "VERLFORGE_MIRRORS", "ADDRESS=MIRROR"),
         ca_bundle=ca_bundle(environ, pip.get("cert")),
         environment={name: environ[name] for name in _PASSED_ON if name in environ},
     )

@@ -29,9 +29,16 @@ class HostSettings:
     debian_mirrors: list[str] = field(default_factory=list)
     debian_snapshot: str = ""
     debian_proxy: str = ""
+    mirrors: dict[str, str] = field(default_factory=dict)
+    """For publishers: the beginnings of their addresses, each with what stands in for it."""
     ca_bundle: str = ""
     environment: dict[str, str] = field(default_factory=dict)
     """The user's proxy and credential variables, which Bazel hides from actions."""
+
+    def mirrored(self, address: str) -> str:
+        """Where this machine finds what a stack or a lock names."""
+        prefix = max((p for p in self.mirrors if address.startswith(p)), key=len, default=None)
+        return address if prefix is None else self.mirrors[prefix] + address[len(prefix) :]
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=1)

@@ -86,7 +86,9 @@ def main() -> int:
         )
         # Ctrl-C is the command's to handle. Unlike SIG_IGN, a handler is not inherited.
         signal.signal(signal.SIGINT, lambda *_: None)
-        return sandbox.run(command or image.settings()["Cmd"], capture=False).status
+        return sandbox.run(
+            command or image.settings()["Cmd"] or ["/bin/bash"], capture=False
+        ).status
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """The actions that make layers."""
 
 from verlforge.action import run_action
+from verlforge.layer.base import pack_whiteouts
 from verlforge.layer.pack import pack_packages
 from verlforge.layer.system import pack_system
 from verlforge.layer.top import pack_top
 
 if __name__ == "__main__":
-    run_action(packages=pack_packages, system=pack_system, top=pack_top)
+    run_action(whiteouts=pack_whiteouts, packages=pack_packages, system=pack_system, top=pack_top)

@@ -14,7 +14,7 @@ from verlforge.unpack.python_layout import PythonLayout
 
 
 def pack_packages(spec: Spec) -> None:
-    layout = PythonLayout()
+    layout = PythonLayout(**spec["python"])
     used_patterns: set[str] = set()
     with writing_layer(spec["name"], spec["outputs"]) as layer:
         for package in spec["packages"]:

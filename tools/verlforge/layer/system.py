@@ -1,14 +1,16 @@
-"""Makes the layer that turns unpacked debs into a configured Debian system."""
+"""Makes the layer that turns unpacked debs into a configured system."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from verlforge.action import Spec
 from verlforge.host.settings import load_settings
 from verlforge.layer.writer import writing_layer
+from verlforge.root.apt_sources import key_filename, source_stanza
 from verlforge.root.dpkg import configuration
 from verlforge.root.store import Store
 from verlforge.root.trees import layer_trees
@@ -22,20 +24,29 @@ def pack_system(spec: Spec) -> None:
         trees = layer_trees(store, spec["layers"])
         debs = [Path(deb) for deb in spec["debs"]]
         layer.add(configuration(debs, trees, store.scratch()), "dpkg")
-        layer.add(_apt_sources(trees, spec["apt"]), "dpkg")
+        for source in spec["apt_sources"]:
+            layer.add(_apt_source(source, trees), "dpkg")
 
 
-def _apt_sources(trees: Sequence[Path], apt: Spec) -> Iterator[Entry]:
-    """Points apt at the archive that its own package suggests.
+def _apt_source(source: Spec, trees: Sequence[Path]) -> Iterator[Entry]:
+    """Points apt at the publisher. The builder's mirror would make the digest differ."""
+    name, keyring = source["name"], source["keyring"]
+    if not (url := source["url"] or _debian_archive(trees)):
+        return
+    if source["key"]:
+        key = Path(source["key"]).read_bytes()
+        keyring = f"/etc/apt/keyrings/{key_filename(name, key)}"
+        yield file_entry(keyring[1:], key)
+    text = source_stanza(url, source["suites"], source["components"], keyring)
+    yield file_entry(f"etc/apt/sources.list.d/{name}.sources", text.encode())
+    if source["priority"] is not None:
+        pin = f'Package: *\nPin: origin "{urlsplit(url).hostname}"\n'
+        pin += f"Pin-Priority: {source['priority']}\n"
+        yield file_entry(f"etc/apt/preferences.d/{name}.pref", pin.encode())
 
-    The builder's mirror would make the digest differ between machines.
-    """
+
+def _debian_archive(trees: Sequence[Path]) -> str:
+    """The address that Debian's own apt package suggests."""
     examples = (tree / _APT_EXAMPLE for tree in trees)
     text = "".join(example.read_text() for example in examples if example.is_file())
-    if archive := re.search(r"^URIs: (\S+)", text, re.MULTILINE):
-        sources = (
-            f"Types: deb\nURIs: {archive[1]}\nSuites: {' '.join(apt['suites'])}\n"
-            f"Components: {' '.join(apt['components'])}\n"
-            "Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg\n"
-        )
-        yield file_entry("etc/apt/sources.list.d/debian.sources", sources.encode())
+    return next(iter(re.findall(r"^URIs: (\S+)", text, re.MULTILINE)), "")

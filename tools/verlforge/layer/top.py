@@ -18,13 +18,31 @@ _RESTORED_MODES = (0o1777, 0o700)
 
 def pack_top(spec: Spec) -> None:
     _check_prune_rules(spec)
-    listings = [Path(path) for path in spec["package_listings"]]
+    base, system, dpkg, python = (
+        [Path(path) for path in spec["listings"][part]]
+        for part in ("base", "system", "dpkg", "python")
+    )
     with writing_layer(spec["name"], spec["outputs"]) as layer:
-        layer.add(_folders([*listings, Path(spec["system_listing"])], spec["workdir"]), "the stack")
+        layer.add(_folders([*base, *system, *dpkg, *python], spec["workdir"]), "the stack")
         layer.add(_own_entries(spec), "the stack")
+    upper = [*python, Path(spec["outputs"]["listing"])]
     # dpkg's layer is left out: it is meant to change what packages brought.
-    listings.append(Path(spec["outputs"]["listing"]))
-    check_owners(map(read_listing, listings), spec["stack_file"])
+    check_owners(map(read_listing, [*system, *upper]), spec["stack_file"])
+    _check_links_survive(base, system, spec)
+    _check_links_survive([*base, *dpkg], upper, spec)
+
+
+def _check_links_survive(below: Sequence[Path], listings: Sequence[Path], spec: Spec) -> None:
+    """In a layer, a path through a link does not follow it: its folder takes the link's place."""
+    links = {e.path: e for file in below for e in read_listing(file) if e.kind == "symlink"}
+    for listed in (listed for listing in listings for listed in read_listing(listing)):
+        if listed.kind == Kind.FOLDER.value and (link := links.get(listed.path)):
+            raise UserError(
+                f"{listed.owner} has files under /{link.path}, which {link.owner} made a link to "
+                f"{link.content}. The folder would hide all that the link leads to.",
+                f"in {spec['stack_file']}, use the path that the link leads to, or list the "
+                "package's files there under `prune`.",
+            )
 
 
 def _own_entries(spec: Spec) -> Iterator[Entry]:
@@ -44,7 +62,9 @@ def _folders(listings: Sequence[Path], workdir: str) -> Iterator[Entry]:
     modes = {workdir[1:]: 0o755} if workdir != "/" else {}
     for listing in listings:
         for listed in read_listing(listing):
-            if listed.kind == Kind.FOLDER.value and listed.mode in _RESTORED_MODES:
+            if listed.kind != Kind.FOLDER.value and listed.path != workdir[1:]:
+                modes.pop(listed.path, None)  # A deb's script may have put a link in its place.
+            elif listed.mode in _RESTORED_MODES:
                 modes[listed.path] = listed.mode
     return (Entry(path, Kind.FOLDER, mode) for path, mode in sorted(modes.items()))
 

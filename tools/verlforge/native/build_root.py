@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from verlforge.action import Spec, hashed_files
+from verlforge.root.base_image import base_tree, environment_of
 from verlforge.root.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
 from verlforge.root.store import Store
 from verlforge.root.trees import package_trees
@@ -15,6 +17,8 @@ from verlforge.unpack.tree import TreeWriter
 BUILD = "/build"
 # Outside the source, from where a build might package it.
 _BYTECODE = "/tmp/bytecode"
+# A base's constraints may forbid the version being built, and its start-up script may probe GPUs.
+_NOT_INHERITED = ("PIP_", "BASH_ENV")
 
 
 class BuildRoot:
@@ -23,15 +27,22 @@ class BuildRoot:
     def __init__(self, store: Store, spec: Spec) -> None:
         scratch = store.scratch()
         self.origin: str = spec["origin"]
+        self.layout = PythonLayout(**spec["python"])
         self.folder, self.tmp = scratch / "build", scratch / "tmp"
         self.tmp.mkdir()
         self.writer = TreeWriter(self.folder)
-        self._trees = package_trees(store, hashed_files(spec["root"]), PythonLayout())
+        self._env = {**FIXED_ENVIRONMENT, "PYTHONPYCACHEPREFIX": _BYTECODE}
+        below = []
+        if base := spec["base"]:
+            below.append(base_tree(store, base, self.layout))
+            inherited = environment_of(Path(base["config"])).items()
+            self._env = {k: v for k, v in inherited if not k.startswith(_NOT_INHERITED)} | self._env
+        self._trees = package_trees(store, hashed_files(spec["root"]), self.layout, below)
 
     def sandbox(self, env: Mapping[str, str]) -> Sandbox:
         return Sandbox(
             self._trees,
-            env={**FIXED_ENVIRONMENT, "PYTHONPYCACHEPREFIX": _BYTECODE, **env},
+            env={**self._env, **env},
             mounts=[
                 Mount(self.folder, BUILD, writable=True),
                 Mount(self.tmp, "/tmp", writable=True),

@@ -31,6 +31,7 @@ STATE = Path("/tmp/verlforge")
 
 _BUILD = "/build/"
 _COMPILERS = ("cc", "c++", "gcc", "g++", "nvcc", "hipcc", "clang", "clang++")
+_OFF_THE_PATH = ("usr/lib/llvm-*/bin", "opt/rocm/bin", "opt/rocm/llvm/bin", "usr/local/cuda/bin")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 # The build acts on whether these compile, so they cannot wait for a shard.
 _PROBES = ("*/CMakeTmp/*", "*/CMakeScratch/*", "*/CompilerId*", "*/conftest.*", "*/meson-private/*")
@@ -49,11 +50,7 @@ class Unit:
     def __init__(self, command: list[str], source: str, output: str) -> None:
         self.compiler = os.path.basename(command[0])
         self.source, self.output = os.path.abspath(source), os.path.abspath(output)
-        self.command = command
-        if self.compiler == "nvcc":
-            # Otherwise it writes its process id and a random number into the object.
-            seed = int(_sha256(self.output.encode())[:7], 16)
-            self.command = [*command, "--objdir-as-tempdir", f"--frandom-seed={seed}"]
+        self.command = _repeatable(command, self.output)
         env = {k: v for k, v in sorted(os.environ.items()) if _READ_BY_COMPILERS.fullmatch(k)}
         self.call: dict[str, Any] = {"command": self.command, "cwd": os.getcwd(), "env": env}
         self.id = _sha256(json.dumps(self.call).encode())[:24]
@@ -86,6 +83,14 @@ class Unit:
         if depfile := self.depfile():
             target = _value(self.command, ("-MT",)) or _value(self.command, ("-o",)) or self.output
             Path(depfile).write_text(f"{target}: {self.source}\n")
+
+
+def _repeatable(command: list[str], output: str) -> list[str]:
+    """nvcc would write its process id and a random number into an object."""
+    if os.path.basename(command[0]) != "nvcc":
+        return command
+    seed = int(_sha256(output.encode())[:7], 16)
+    return [*command, "--objdir-as-tempdir", f"--frandom-seed={seed}"]
 
 
 def _value(command: list[str], options: tuple[str, ...]) -> str | None:
@@ -211,7 +216,8 @@ def install() -> None:
     for folder in ("units", "blobs", "objects"):
         (STATE / folder).mkdir(exist_ok=True)
     subprocess.run(["cc", "-c", "-x", "c", os.devnull, "-o", STATE / "empty.o"], check=True)
-    folders = [*os.environ["PATH"].split(":"), *map(str, Path("/usr/lib").glob("llvm-*/bin"))]
+    folders = os.environ["PATH"].split(":")
+    folders += [str(folder) for pattern in _OFF_THE_PATH for folder in Path("/").glob(pattern)]
     found = (shutil.which(name, path=folder) for name in _COMPILERS for folder in folders)
     shim = f"#!{sys.executable} -IS\n{Path(__file__).read_text()}"
     for compiler in {Path(path).resolve() for path in found if path}:
@@ -229,6 +235,8 @@ def main() -> None:
             (_record if mode == "record" else _replay)(unit)
             return
         command = unit.command
+    elif mode and {"-dlink", "--device-link"} & set(command):
+        command = _repeatable(command, os.path.abspath(_value(command, ("-o",)) or "a_dlink.o"))
     os.execv(f"{os.path.realpath(command[0])}.real", command)
 
 

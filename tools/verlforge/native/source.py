@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from verlforge.action import Spec
+from verlforge.errors import UserError
 from verlforge.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.root.store import Store
-from verlforge.unpack.entry import Entry, read_chunks
+from verlforge.unpack.entry import EPOCH, Entry, Kind, read_chunks
 from verlforge.unpack.package import reading, source_entries
 from verlforge.unpack.tar import tar_chunks
 from verlforge.unpack.tree import folder_entries
@@ -19,17 +21,40 @@ _PATCH = ["patch", "-p1", "--fuzz=0", "--batch", "--forward", "--no-backup-if-mi
 
 
 def add_source(root: BuildRoot, spec: Spec) -> None:
-    """Fills /build/src with the patched source, and /build/files with the recipe's own files."""
-    if spec["archive"]:
-        with reading(archive := Path(spec["archive"])):
-            root.writer.write(source_entries(archive, "src"))
+    """Fills /build/src with the patched source, and /build/files and /build/sources."""
+    root.writer.write([Entry("src", Kind.FOLDER, 0o755)])
+    for folder, path in spec["archives"].items():
+        with reading(archive := Path(path)):
+            root.writer.write(source_entries(archive, folder))
     root.writer.write(_copies(spec["copies"]))
+    if folder := spec["root_folder"]:
+        root.sandbox({}).run(["cp", "-RL", "--", f"{folder}/.", "."]).check(
+            f"{root.origin}: the build root has no readable {folder}",
+            "correct `source.root_folder`, or list the package that has it under `build.debs`.",
+        )
     for patch in spec["patches"]:
         shutil.copyfile(patch, root.tmp / "next.patch")
         root.sandbox({}).run([*_PATCH, "--input=/tmp/next.patch"]).check(
             f"{patch} does not apply",
             f"remake it against the pinned source, or take it out of {root.origin}.",
         )
+    for edit in spec["edits"]:
+        _apply_edit(root, edit)
+
+
+def _apply_edit(root: BuildRoot, edit: Spec) -> None:
+    fix = "make the entry of `edits` suit the pinned source, or remove it."
+    file = (root.folder / "src" / edit["file"]).resolve()
+    if not (file.is_relative_to(root.folder) and file.is_file()):
+        raise UserError(f"{root.origin}: edits: the source has no {edit['file']}.", fix)
+    content, old = file.read_bytes(), edit["old"].encode()
+    if (count := content.count(old)) != 1:
+        raise UserError(
+            f"{root.origin}: edits: {edit['file']} has {edit['old']!r} {count} times, not once.",
+            fix,
+        )
+    file.write_bytes(content.replace(old, edit["new"].encode()))
+    os.utime(file, (EPOCH, EPOCH))
 
 
 def _copies(files: Mapping[str, str]) -> Iterator[Entry]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,12 +12,18 @@ from verlforge.errors import UserError
 from verlforge.native import shim
 from verlforge.native.build_root import BUILD, BuildRoot
 
+DESTDIR = "install"
+"""The folder of /build into which a package that is no wheel installs itself."""
 _PIP_WHEEL = (
-    "python -m pip wheel --no-deps --no-index --no-build-isolation --no-cache-dir "
+    "-m pip wheel --no-deps --no-index --no-build-isolation --no-cache-dir "
     f"--disable-pip-version-check --verbose --wheel-dir {BUILD}/dist ."
 )
-# Bazel gave the action one core. A count taken from the machine could also reach a command line.
-_ONE_JOB = {"MAX_JOBS": "1", "CMAKE_BUILD_PARALLEL_LEVEL": "1", "NVCC_THREADS": "1"}
+# A wheel compiled against another torch would not load beside the image's.
+_HOLD_TORCH = """\
+held() {{ ls {site} | grep -E '^(torch|(pytorch_)?triton(_rocm)?)-.*-info$' | xargs || true; }}
+held_before=$(held)
+trap '[ "$(held)" = "$held_before" ] || echo "$held_before -> $(held)" > {state}/replaced' EXIT
+"""
 
 
 def shim_state(root: BuildRoot) -> Path:
@@ -29,14 +36,31 @@ def shim_state(root: BuildRoot) -> Path:
 def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
     state = shim_state(root)
     shutil.copyfile(shim.__file__, state / "shim.py")
-    script = ["exec 2>&1", f"python -IS {shim.STATE}/shim.py install", *spec["prepare"], _PIP_WHEEL]
+    python = shlex.quote(root.layout.interpreter)
+    script = [
+        "exec 2>&1",
+        _HOLD_TORCH.format(site=shlex.quote(f"/{root.layout.site_packages}"), state=shim.STATE),
+        f"{python} -IS {shim.STATE}/shim.py install",
+        *spec["prepare"],
+        *(spec["install"] or [f"{python} {_PIP_WHEEL}"]),
+    ]
+    # As many as Bazel reserved. A count taken from the machine could reach a command line.
+    jobs = str(1 if mode == "direct" else spec["record_jobs"])
     env = {
-        **_ONE_JOB,
+        "MAX_JOBS": jobs,
+        "CMAKE_BUILD_PARALLEL_LEVEL": jobs,
+        "NVCC_THREADS": "1",
+        **({"DESTDIR": f"{BUILD}/{DESTDIR}"} if spec["install"] else {}),
         **spec["env"],
         shim.MODE: mode,
         shim.UNSHARDED: json.dumps(spec["unsharded"]),
     }
     result = root.sandbox(env).run(["bash", "-euo", "pipefail", "-c", "\n".join(script)])
+    if (replaced := state / "replaced").exists():
+        raise UserError(
+            f"the build of {root.origin} changed torch or triton: {replaced.read_text().strip()}",
+            "patch out the step that does it. Their versions are the stack's to choose.",
+        )
     fix = (
         "a build has no network and none of this machine's files. Add what it lacks under `build` "
         "in its package.yaml, or patch it; see docs/native-packages.md."

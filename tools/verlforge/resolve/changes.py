@@ -31,6 +31,8 @@ def _describe(package: str, before: LockedFile | None, after: LockedFile | None)
         return f"  - {package} {before.version}"
     if before.version != after.version:
         return f"  ~ {package} {before.version} -> {after.version}"
-    if before.sha256 != after.sha256:
+    if before.filename != after.filename:
         return f"  ~ {package} {before.filename} -> {after.filename}"
+    if before.sha256 != after.sha256:
+        return f"  ~ {package} SHA-256 {before.sha256} -> {after.sha256}"
     return None

@@ -9,8 +9,8 @@ from pathlib import Path
 import rattler
 from rattler import exceptions
 
+from verlforge.addresses import without_credentials
 from verlforge.errors import UserError
-from verlforge.fetch.transfer import without_credentials
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import LockedFile
 

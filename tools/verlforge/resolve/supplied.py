@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from verlforge.errors import UserError
 from verlforge.stack.recipe import Recipe
 from verlforge.unpack.conda import conda_entries
+from verlforge.unpack.entry import MalformedPackageError
 from verlforge.unpack.package import reading, source_entries
 from verlforge.unpack.python_layout import PythonLayout
 
@@ -24,7 +25,7 @@ _DEFAULT_BACK_END = ["setuptools", "wheel"]
 
 @dataclass(frozen=True)
 class Supplied:
-    """A distribution that conda or a native build provides."""
+    """A distribution that conda, a base image, an address or a native build provides."""
 
     name: str
     version: str
@@ -36,6 +37,14 @@ class Supplied:
         fields = email.message_from_string(text)
         requires, extras = fields.get_all("Requires-Dist", []), fields.get_all("Provides-Extra", [])
         return cls(canonicalize_name(str(fields["Name"])), str(fields["Version"]), requires, extras)
+
+    @classmethod
+    def from_wheel(cls, wheel: Path) -> Supplied:
+        with reading(wheel), zipfile.ZipFile(wheel) as archive:
+            names = [n for n in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n)]
+            if not names:
+                raise MalformedPackageError("it has no METADATA")
+            return cls.from_metadata(archive.read(names[0]).decode(errors="replace"))
 
     def as_requirement(self, folder: Path) -> str:
         """Points to a wheel of metadata alone, which uv then holds every other package to."""
@@ -62,15 +71,21 @@ def supplied_by_conda(package: Path, layout: PythonLayout) -> list[Supplied]:
         ]
 
 
-def supplied_by_recipe(recipe: Recipe, sdist: Path, origin: str) -> Supplied:
-    texts = _texts(sdist)
-    published = Supplied.from_metadata(texts.get("PKG-INFO", ""))
-    if recipe.requires is None and recipe.requires_file is None:
-        return Supplied(
-            recipe.source.name, recipe.source.version, published.requires, published.extras
+def supplied_by_recipe(recipe: Recipe, archive: Path, origin: str) -> Supplied:
+    texts, name, version = _texts(archive), recipe.source.name, recipe.source.version
+    if recipe.requires is not None or recipe.requires_file:
+        listed = _requirements(texts, recipe.requires_file, origin) if recipe.requires_file else ()
+        return Supplied(name, version, [*(recipe.requires or []), *listed])
+    if recipe.source.sdist:
+        published = Supplied.from_metadata(texts.get("PKG-INFO", ""))
+        return Supplied(name, version, published.requires, published.extras)
+    project = tomllib.loads(texts.get("pyproject.toml", "")).get("project")
+    if not project or "dependencies" in project.get("dynamic", []):
+        raise UserError(
+            f"{origin}: only running the build would tell what {name} needs at run time.",
+            "list that under `requires` (`[]` for nothing), or name a `requires_file`.",
         )
-    listed = _requirements(texts, recipe.requires_file, origin) if recipe.requires_file else ()
-    return Supplied(recipe.source.name, recipe.source.version, [*(recipe.requires or []), *listed])
+    return Supplied(name, version, project.get("dependencies", []))
 
 
 def build_requirements(sdist: Path) -> list[str]:

@@ -13,9 +13,9 @@ from verlforge.resolve.apt_root import AptRoot
 from verlforge.resolve.conda import CondaResolver
 from verlforge.resolve.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
 from verlforge.resolve.workbench import Upgrade, Workbench, report
+from verlforge.stack.apt import Apt
 from verlforge.stack.definition import LOCK_FILE, digest_of
 from verlforge.stack.fields import CondaRequest, DebRequest
-from verlforge.stack.model import Apt
 from verlforge.stack.yaml_file import Format, Model, load_yaml
 
 FOLDER = Path("tools/toolchain")
@@ -38,7 +38,7 @@ class Tools(Model):
     debian: dict[str, DebSet]
 
     def requested(self) -> dict[str, str]:
-        return {"tools": digest_of(self.model_dump())}
+        return {"tools": digest_of(self.model_dump(exclude_defaults=True))}
 
 
 def resolve_tools(previous: Lock, upgrade: Upgrade, bench: Workbench) -> Lock:

@@ -6,19 +6,21 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from packaging import tags
-from packaging.utils import parse_wheel_filename
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 from uv import find_uv_bin
 
 from verlforge import process
+from verlforge.addresses import filename_of
 from verlforge.errors import UserError
-from verlforge.fetch.simple_index import filename_of, project_files
+from verlforge.fetch.simple_index import project_files
 from verlforge.fetch.transfer import Client, TransferError
 from verlforge.files import sha256_of
 from verlforge.lockfile import LockedFile
@@ -26,7 +28,10 @@ from verlforge.resolve.supplied import Supplied
 from verlforge.resolve.workbench import Workbench
 from verlforge.unpack.python_layout import PythonLayout
 
+_INSTALLED = "installed"
 _NEWEST_GLIBC_KNOWN_TO_UV = 40
+# A base's other extensions were compiled against these.
+_NEVER_REPLACED = ("torch", "torchaudio", "torchvision", "triton", "pytorch-triton")
 _OLD_PLATFORM_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -44,8 +49,19 @@ class WheelRequest:
 
 
 class WheelResolver:
-    def __init__(self, bench: Workbench, layout: PythonLayout, glibc: str) -> None:
+    """`by_address` take the place of the index's files. `installed` are those of a base."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        layout: PythonLayout,
+        glibc: str,
+        by_address: Sequence[LockedFile] = (),
+        installed: Sequence[Supplied] = (),
+    ) -> None:
         self._bench = bench
+        self._by_address = {file.name: file for file in by_address}
+        self._installed = {d.name: d for d in installed if d.name not in self._by_address}
         self._client = Client(bench.settings.ca_bundle)
         self._index = bench.settings.pypi_indexes[0]
         self._python = layout.version
@@ -56,16 +72,18 @@ class WheelResolver:
         """A package with no wheel for the image's Python comes back as an sdist."""
         work = self._bench.store.scratch()
         stand_ins = [supplied.as_requirement(work) for supplied in request.supplied]
+        preferred = {d.name: d.version for d in self._installed.values()}
+        preferred |= {file.name: file.version for file in request.preferred}
         inputs = {
             "in.txt": [*request.requirements, *stand_ins],
-            "constraints.txt": request.constraints,
+            "constraints.txt": [*request.constraints, *self._offers(work, request)],
             "overrides.txt": request.overrides,
             "excludes.txt": request.exclude,
             "uv.toml": [
                 f'[[dependency-metadata]]\nname = "{name}"' for name in request.without_requirements
             ],
             # uv prefers the versions that its output file already has.
-            "pins.txt": [f"{file.name}=={file.version}" for file in request.preferred],
+            "pins.txt": [f"{name}=={version}" for name, version in preferred.items()],
         }
         for name, lines in inputs.items():
             (work / name).write_text("".join(f"{line}\n" for line in lines))
@@ -74,7 +92,39 @@ class WheelResolver:
         self._uv(work, request, "in.txt", "--output-file=pins.txt", *limits)
         self._uv(work, request, "pins.txt", "--output-file=pylock.toml", "--no-deps")
         packages = tomllib.loads((work / "pylock.toml").read_text()).get("packages", [])
-        return [self._file(p, request.preferred) for p in packages if "archive" not in p]
+        files = []
+        for package in packages:
+            name, installed = package["name"], self._installed.get(package["name"])
+            if name in self._by_address:
+                files.append(self._by_address[name])
+            elif "archive" not in package and not (
+                installed and installed.version == package["version"]
+            ):
+                files.append(self._file(package, request.preferred))
+        return files
+
+    def _offers(self, work: Path, request: WheelRequest) -> Iterator[str]:
+        """Shows uv what it may use without the index. Gives the constraints that go with it."""
+        (work / _INSTALLED).mkdir()
+        released = {canonicalize_name(Requirement(text).name) for text in request.overrides}
+        for name, distribution in self._installed.items():
+            distribution.as_requirement(work / _INSTALLED)
+            if name in _NEVER_REPLACED and name not in released:
+                yield f"{name}=={distribution.version}"
+        for file in self._by_address.values():
+            if not self._ranks_of(file.filename):
+                raise UserError(
+                    f"{request.origin}: {file.filename} is not for Python {self._python} on x86-64 "
+                    f"Linux with glibc 2.{self._glibc_minor}.",
+                    "give the address of a wheel that is.",
+                )
+            if any(supplied.name == file.name for supplied in request.supplied):
+                raise UserError(
+                    f"{request.origin}: {file.name} has an address, and also comes from `conda` "
+                    "or `native`.",
+                    "keep one of the two.",
+                )
+            yield Supplied.from_wheel(self._bench.downloaded([file])[0]).as_requirement(work)
 
     def sdist(self, name: str, version: str, origin: str) -> LockedFile:
         try:
@@ -103,6 +153,7 @@ class WheelResolver:
         options = [
             "--quiet",
             "--config-file=uv.toml",
+            f"--find-links={_INSTALLED}",
             f"--python={Path(sys.executable).resolve()}",
             f"--python-version={self._python}",
             f"--python-platform=x86_64-manylinux_2_{self._glibc_minor}",
@@ -110,11 +161,14 @@ class WheelResolver:
         command = [find_uv_bin(), "pip", "compile", *options, *arguments]
         result = process.run(command, env=env, cwd=work)
         words = set(re.findall(r"[\w-]+", result.stderr))
-        fixed = ", ".join(f"{s.name} {s.version}" for s in request.supplied if s.name in words)
+        held = [d for d in self._installed.values() if d.name in _NEVER_REPLACED]
+        fixed = ", ".join(
+            f"{s.name} {s.version}" for s in [*request.supplied, *held] if s.name in words
+        )
         result.check(
             f"{request.origin}: uv cannot satisfy the Python requirements",
             "loosen one of the requirements above, or set it aside under `overrides`."
-            + f" Versions fixed by `conda` or `native`, to be changed there: {fixed}."
+            + f" Versions fixed by `conda`, `native` or `base`, to be changed there: {fixed}."
             * bool(fixed),
         )
 
@@ -128,7 +182,11 @@ class WheelResolver:
         filenames = [filename for _, filename, _ in usable]
         for pin in preferred:
             same_file = pin.filename in filenames or (pin.kind == "sdist" and not usable)
-            if (pin.name, pin.version) == (name, version) and same_file:
+            if (
+                (pin.name, pin.version) == (name, version)
+                and same_file
+                and "url" not in pin.details
+            ):
                 return pin
         if usable:
             return self._locked("wheel", name, version, package["wheels"][usable[0][2]])

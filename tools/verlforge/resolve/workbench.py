@@ -11,8 +11,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from verlforge.fetch.locked import fetch
+from verlforge.files import sha256_of
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import LockedFile
+from verlforge.publisher import locked as publisher
+from verlforge.publisher.registry import Registry
 from verlforge.root.store import Store
 
 _PARALLEL_DOWNLOADS = 6
@@ -34,6 +37,24 @@ class Upgrade:
 class Workbench:
     settings: HostSettings
     store: Store
+    crane: Path = Path("crane")
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.crane, self.settings)
+
+    def adopted(
+        self, download: Path, kind: str, name: str, version: str, **details: str
+    ) -> LockedFile:
+        """Pins a file that lies in a scratch folder, and moves it to where `downloaded` looks."""
+        size, sha256 = download.stat().st_size, sha256_of(download)
+
+        def fill(folder: Path) -> None:
+            folder.mkdir()
+            download.rename(folder / download.name)
+
+        self.store.tree(["download", sha256, download.name], fill)
+        return LockedFile(kind, name, version or sha256[:12], download.name, size, sha256, details)
 
     def downloaded(self, files: Sequence[LockedFile]) -> list[Path]:
         """The files, kept in the store so that the next run need not fetch them again."""
@@ -42,9 +63,12 @@ class Workbench:
             def fill(folder: Path) -> None:
                 report(f"Fetching {file.filename} ({file.size / 1e6:.1f} MB)")
                 folder.mkdir()
-                fetch(file, folder / file.filename, self.settings)
+                if file.kind in publisher.KINDS:
+                    publisher.fetch_published(file, folder / file.filename, self.registry)
+                else:
+                    fetch(file, folder / file.filename, self.settings)
 
-            return self.store.tree(["download", file.sha256], fill) / file.filename
+            return self.store.tree(["download", file.sha256, file.filename], fill) / file.filename
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return list(pool.map(one, files))

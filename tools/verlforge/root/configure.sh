@@ -10,21 +10,32 @@ list_paths() {
 }
 list_paths >before
 
-# dpkg needs these before the packages that provide them are configured.
-cp /usr/share/base-passwd/passwd.master /etc/passwd
-cp /usr/share/base-passwd/group.master /etc/group
-ln -s mawk /usr/bin/awk
-printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
-chmod 755 /usr/sbin/policy-rc.d
-touch /var/lib/dpkg/status
+unpack() {
+  printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+  chmod 755 /usr/sbin/policy-rc.d
+  mkdir lists
+  cp /var/lib/dpkg/info/*.list lists/
+  # In upgrading a base's package, dpkg would delete the listed files that the hollow one lacks.
+  truncate --size=0 /var/lib/dpkg/info/*.list
+  dpkg --force-depends --force-unsafe-io --auto-deconfigure --unpack debs/*.deb
+  cp lists/* /var/lib/dpkg/info/
+}
 
-mkdir lists
-cp /var/lib/dpkg/info/*.list lists/
-dpkg --force-depends --force-unsafe-io --unpack debs/*.deb
-cp lists/* /var/lib/dpkg/info/
-rm /usr/bin/awk
-dpkg --force-depends --force-unsafe-io --configure mawk
-dpkg --force-unsafe-io --force-confold --configure --pending
+if compgen -G 'debs/*.deb' >/dev/null; then
+  if [ -s /var/lib/dpkg/status ]; then
+    unpack
+  else
+    # dpkg needs these before the packages that provide them are configured.
+    cp /usr/share/base-passwd/passwd.master /etc/passwd
+    cp /usr/share/base-passwd/group.master /etc/group
+    ln -s mawk /usr/bin/awk
+    touch /var/lib/dpkg/status
+    unpack
+    rm /usr/bin/awk
+    dpkg --force-depends --force-unsafe-io --configure mawk
+  fi
+  dpkg --force-unsafe-io --force-confold --configure --pending
+fi
 ldconfig
 
 # These hold the time, inode numbers or a random value.

@@ -37,7 +37,7 @@ def _hollow(deb: Path, trees: Sequence[Path]) -> bytes:
     data: dict[str, Entry] = {}
     for path in (line[1:] for line in listed.splitlines() if line.startswith("/")):
         for file in (tree / path for tree in trees):
-            if file.is_file() and not file.is_symlink():
+            if file.is_file() and file.resolve() == file:  # A link may lead out of the tree.
                 data[path] = file_entry(f"./{path}", file.read_bytes(), file.stat().st_mode & 0o777)
     top = Entry("./", Kind.FOLDER, 0o755)
     members = {

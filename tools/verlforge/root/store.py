@@ -98,11 +98,13 @@ def _locked(path: Path, operation: int) -> Iterator[IO[str]]:
 
 
 def _disk_usage(tree: Path) -> int:
-    return sum(
-        os.lstat(os.path.join(parent, name)).st_blocks * 512
-        for parent, folders, files in os.walk(tree)
-        for name in folders + files
-    )
+    """A file that trees share counts in part."""
+    total = 0
+    for parent, _, files in os.walk(tree):
+        total += os.lstat(parent).st_blocks
+        for status in (os.lstat(os.path.join(parent, name)) for name in files):
+            total += status.st_blocks // status.st_nlink
+    return total * 512
 
 
 @functools.cache

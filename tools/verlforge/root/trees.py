@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from verlforge.root.base_image import flattened, with_layer
 from verlforge.root.dpkg import configuration
 from verlforge.root.store import Store
 from verlforge.unpack.package import package_entries, reading
 from verlforge.unpack.python_layout import PythonLayout
 from verlforge.unpack.tree import TreeWriter
 
+BASE_LAYER = "base"
+HIDING_LAYER = "replaced"
+"""The names of a base image's layers, and of our one layer with whiteouts, which follows them."""
 _HEAVY_BYTES = 30_000_000
 
 
@@ -28,16 +33,26 @@ def unpacked(store: Store, packages: Mapping[Path, str], layout: PythonLayout) -
 
 
 def layer_trees(store: Store, layers: Iterable[Mapping[str, str]]) -> list[Path]:
-    """A tree for each layer, given as the paths of its blob and its descriptor."""
-    trees = []
+    """The trees of layers, each given as the paths of its blob and its descriptor."""
+    trees, base = [], []
     for layer in layers:
-        digest = json.loads(Path(layer["descriptor"]).read_text())["diff_id"]
-        trees.append(unpacked(store, {Path(layer["blob"]): digest}, PythonLayout()))
+        blob, descriptor = Path(layer["blob"]), json.loads(Path(layer["descriptor"]).read_text())
+        if descriptor["name"] == BASE_LAYER:
+            base.append(blob)
+        elif descriptor["name"] == HIDING_LAYER:
+            entries = functools.partial(package_entries, blob, PythonLayout())
+            trees.append(
+                with_layer(store, flattened(store, base), [descriptor["diff_id"]], entries)
+            )
+        else:
+            trees.append(unpacked(store, {blob: descriptor["diff_id"]}, PythonLayout()))
     return trees
 
 
-def package_trees(store: Store, packages: Mapping[Path, str], layout: PythonLayout) -> list[Path]:
-    """A configured root of these packages, each given with its SHA-256."""
+def package_trees(
+    store: Store, packages: Mapping[Path, str], layout: PythonLayout, base: Sequence[Path] = ()
+) -> list[Path]:
+    """A configured root of these packages, each given with its SHA-256, on the trees of `base`."""
 
     def trees_of(*endings: str) -> list[Path]:
         chosen = {path: digest for path, digest in packages.items() if path.name.endswith(endings)}
@@ -47,8 +62,9 @@ def package_trees(store: Store, packages: Mapping[Path, str], layout: PythonLayo
         return [unpacked(store, group, layout) for group in [light, *heavy] if group]
 
     debs = [path for path in packages if path.suffix == ".deb"]
-    system = trees_of(".deb")
-    system.append(_configured(store, debs, system))
+    system = [*base, *trees_of(".deb")]
+    if debs:
+        system.append(_configured(store, debs, system))
     return [*system, *trees_of(".conda", ".tar.bz2"), *trees_of(".whl")]
 
 

@@ -13,9 +13,10 @@ from pydantic import ValidationError
 
 from verlforge.errors import UserError
 from verlforge.lockfile import Lock, read_lock
-from verlforge.stack.model import Stack, StackHeader, Variant
+from verlforge.stack.model import LOCKED_KEYS, Stack, StackFile
 from verlforge.stack.recipe import Recipe
-from verlforge.stack.yaml_file import load_yaml
+from verlforge.stack.source_set import SourceSet
+from verlforge.stack.yaml_file import load_yaml, merged
 
 IMAGES = Path("images")
 THIRD_PARTY = Path("third_party")
@@ -23,43 +24,62 @@ STACK_FILE = "stack.yaml"
 LOCK_FILE = "lock.json"
 RECIPE_FILE = "package.yaml"
 _MANUAL = "docs/stacks.md"
+_NEVER_APPENDED = ("architectures", "cmd")
+
+
+@dataclass(frozen=True)
+class Place:
+    """One stack file. Paths are relative to the workspace, which must be the working directory."""
+
+    name: str
+    source_set: SourceSet
+
+    @classmethod
+    def of(cls, name: str, wanted: SourceSet) -> Place:
+        return cls(name, wanted.serving(IMAGES / name / STACK_FILE))
+
+    @property
+    def stack_file(self) -> Path:
+        return self.source_set.own(IMAGES / self.name / STACK_FILE)
+
+    @property
+    def lock_file(self) -> Path:
+        return self.source_set.own(IMAGES / self.name / LOCK_FILE)
 
 
 @dataclass(frozen=True)
 class Definition:
-    """Paths are relative to the workspace, which must be the working directory."""
-
-    name: str
+    place: Place
     stack: Stack
     recipes: Mapping[str, Recipe]
     """By folder name, with the vendor's settings merged in."""
+    lockers: list[Place]
+    """The stack whose lock this one uses, then those that it extends and that have their own."""
+
+    @property
+    def name(self) -> str:
+        return self.place.name
 
     @property
     def stack_file(self) -> Path:
-        return IMAGES / self.name / STACK_FILE
+        return self.place.stack_file
 
     @property
     def lock_file(self) -> Path:
-        return IMAGES / (self.stack.extends or self.name) / LOCK_FILE
+        return self.lockers[0].lock_file
+
+    def recipe_file(self, folder: str) -> Path:
+        return _recipe_files(self.stack)[folder]
 
     def requested(self) -> dict[str, str]:
         """Digests of just the parts that decide what is locked. Order and comments do not."""
-        keys = (
-            "apt",
-            "debs",
-            "conda",
-            "wheels",
-            "constraints",
-            "overrides",
-            "exclude",
-            "without_requirements",
-        )
-        parts: dict[str, Any] = self.stack.model_dump(include=set(keys), exclude_defaults=True)
+        keys = set(LOCKED_KEYS - {"native", "vendor"})
+        parts: dict[str, Any] = self.stack.model_dump(include=keys, exclude_defaults=True)
         resolved: dict[str, Any] = {
             "source": True,
             "requires": True,
             "requires_file": True,
-            "build": {"debs", "conda", "wheels", "downloads"},
+            "build": {"debs", "conda", "wheels", "downloads", "sources"},
         }
         for folder, recipe in self.recipes.items():
             part = recipe.model_dump(include=resolved, exclude_defaults=True)
@@ -67,46 +87,91 @@ class Definition:
         return {key: digest_of(part) for key, part in parts.items()}
 
     def current_lock(self) -> Lock:
-        fix = f"run `tools/bazel run //tools:lock -- {self.name}` and commit {self.lock_file}."
+        source_set, commit = self.lockers[0].source_set, f"and commit {self.lock_file}."
         if not self.lock_file.exists():
-            raise UserError(f"{self.stack_file} has no lock.", fix)
+            raise UserError(
+                f"{self.stack_file} has no lock.", f"{source_set.how_to_lock(self.name)} {commit}"
+            )
         lock = read_lock(self.lock_file)
         if changed := sorted({key for key, _ in self.requested().items() ^ lock.requested.items()}):
-            raise UserError(f"{self.lock_file} is stale: {', '.join(changed)} changed.", fix)
+            raise UserError(
+                f"{self.lock_file} is stale: {', '.join(changed)} changed.",
+                f"run {source_set.lock_command(self.name)} {commit}",
+            )
         return lock
 
 
 def stack_names() -> list[str]:
-    return sorted(file.parent.name for file in IMAGES.glob(f"*/{STACK_FILE}"))
+    """Of every source set."""
+    patterns = (f"*/{source_set.own(Path(STACK_FILE))}" for source_set in SourceSet)
+    return sorted({file.parent.name for pattern in patterns for file in IMAGES.glob(pattern)})
 
 
-def load_definition(name: str) -> Definition:
-    stack_file = IMAGES / name / STACK_FILE
-    stack = _load_stack(stack_file)
+def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Definition:
+    files = _lineage(Place.of(name, source_set), source_set)
+    place = next(iter(files))
+    stack = _combined(files)
     recipes = {}
-    for folder in stack.native:
-        if not (file := THIRD_PARTY / folder / RECIPE_FILE).is_file():
+    for folder, file in _recipe_files(stack).items():
+        if not file.is_file():
             known = ", ".join(sorted(f.parent.name for f in THIRD_PARTY.glob(f"*/{RECIPE_FILE}")))
             raise UserError(
-                f"{stack_file}: native: there is no {file}.",
+                f"{place.stack_file}: native: there is no {file}.",
                 f"name one of {known}, or add the package as docs/native-packages.md shows.",
             )
-        recipes[folder] = load_yaml(file, Recipe, "docs/native-packages.md").for_vendor(
-            stack.vendor
-        )
-    return Definition(name, stack, recipes)
+        recipe = load_yaml(file, Recipe, "docs/native-packages.md")
+        recipes[folder] = recipe.for_vendor(stack.vendor)
+    lockers = [at for at, own in files.items() if own.model_fields_set & LOCKED_KEYS]
+    return Definition(place, stack, recipes, lockers)
 
 
-def _load_stack(file: Path) -> Stack:
-    if not (base := load_yaml(file, StackHeader, _MANUAL).extends):
-        return load_yaml(file, Stack, _MANUAL)
-    inherited = load_yaml(IMAGES / base / STACK_FILE, Stack, _MANUAL).model_dump()
-    own = load_yaml(file, Variant, _MANUAL).model_dump(exclude_unset=True)
+def _lineage(place: Place, source_set: SourceSet) -> dict[Place, StackFile]:
+    """A stack's file, then the one that it extends, and so on."""
+    files: dict[Place, StackFile] = {}
+    while True:
+        if (
+            not place.stack_file.exists()
+            and Place(place.name, SourceSet.UPSTREAM).stack_file.exists()
+        ):
+            raise UserError(
+                f"the stack {place.name} needs sources that the default registries lack.",
+                "add --config=upstream; see docs/upstream.md.",
+            )
+        files[place] = load_yaml(place.stack_file, StackFile, _MANUAL)
+        if not (parent := files[place].extends):
+            return files
+        child = place
+        place = Place.of(parent, SourceSet.DEFAULT if parent == child.name else source_set)
+        if place in files or parent not in stack_names():
+            raise UserError(
+                f"{child.stack_file}: extends: {parent} "
+                + ("leads back here." if place in files else "is not a stack."),
+                f"name another one of {', '.join(stack_names())}.",
+            )
+
+
+def _combined(files: Mapping[Place, StackFile]) -> Stack:
+    file = next(iter(files)).stack_file
+    if len(files) == 1:
+        return load_yaml(file, Stack, _MANUAL)  # Its errors have line numbers.
+    keys: dict[str, Any] = {}
+    for own in (each.model_dump(exclude_unset=True) for each in reversed(list(files.values()))):
+        keys = merged(keys, own) | {key: own[key] for key in _NEVER_APPENDED if key in own}
     try:
-        return Stack.model_validate(inherited | own)
+        return Stack.model_validate(keys)
     except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise UserError(f"{file}: {cause}.", f"make it suit the stack {base}.") from error
+        detail = error.errors()[0]
+        cause = ": ".join([*map(str, detail["loc"]), detail["msg"].removeprefix("Value error, ")])
+        raise UserError(f"{file}: {cause}.", "make it suit the stack that it extends.") from error
+
+
+def _recipe_files(stack: Stack) -> dict[str, Path]:
+    """By folder. Of two recipes of one folder, the later is taken."""
+    pairs = (name.partition("/")[::2] for name in stack.native)
+    return {
+        folder: THIRD_PARTY / folder / (f"{recipe}.yaml" if recipe else RECIPE_FILE)
+        for folder, recipe in pairs
+    }
 
 
 def digest_of(part: Any) -> str:
@@ -127,3 +192,8 @@ def build_set(name: str) -> str:
 def downloads_set(name: str) -> str:
     """The name of the lock's set that holds one build's `downloads`."""
     return f"downloads:{name}"
+
+
+def sources_set(name: str) -> str:
+    """The name of the lock's set that holds one build's `sources`."""
+    return f"sources:{name}"

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from verlforge.errors import UserError
-from verlforge.lockfile import KINDS, LockedFile
+from verlforge.lockfile import LockedFile
 
 MAX_LAYERS = 40
 _GENERATED_LAYERS = 2  # dpkg's configuration, and the stack's own files and links.
+_MAX_WITH_BASE = 124  # Docker mounts 125, and one more of ours follows a base's.
+_ECOSYSTEMS = {"deb": "deb", "file": "native", "conda": "conda", "wheel": "wheel", "sdist": "wheel"}
+"""By kind of file, bottom first."""
 _HEAVY_BYTES = 50_000_000
 _WHEEL_LAYERS = 6
 
 
 def group_into_layers(
     files: Sequence[LockedFile],
-    native_names: Sequence[str],
+    native_names: Collection[str],
     groups: Mapping[str, Sequence[str]],
     stack_file: Path,
+    base_layers: int = 0,
 ) -> dict[str, list[LockedFile]]:
     """Layers by name, debs first. Each name starts with its ecosystem; none mixes two."""
     for group, patterns in groups.items():
@@ -33,24 +37,26 @@ def group_into_layers(
     layers: dict[str, list[LockedFile]] = {}
     for file in files:
         layers.setdefault(_layer_of(file, native_names, groups), []).append(file)
-    if len(layers) + _GENERATED_LAYERS > MAX_LAYERS:
+    limit = min(MAX_LAYERS, _MAX_WITH_BASE - base_layers)
+    if len(layers) + _GENERATED_LAYERS > limit:
         raise UserError(
-            f"{stack_file} needs {len(layers) + _GENERATED_LAYERS} layers, and {MAX_LAYERS} is the "
+            f"{stack_file} needs {len(layers) + _GENERATED_LAYERS} layers, and {limit} is the "
             f"limit: {', '.join(layers)}.",
             "put some of these packages together under `layers`.",
         )
-    order = sorted(layers, key=lambda name: (min(KINDS.index(layers[name][0].kind), 2), name))
+    ranks = list(_ECOSYSTEMS.values())
+    order = sorted(layers, key=lambda name: (ranks.index(_ECOSYSTEMS[layers[name][0].kind]), name))
     return {name: layers[name] for name in order}
 
 
 def _layer_of(
-    file: LockedFile, native_names: Sequence[str], groups: Mapping[str, Sequence[str]]
+    file: LockedFile, native_names: Collection[str], groups: Mapping[str, Sequence[str]]
 ) -> str:
-    ecosystem = "wheel" if file.kind == "sdist" else file.kind
+    ecosystem = _ECOSYSTEMS[file.kind]
     for group, patterns in groups.items():
         if any(fnmatchcase(file.name, pattern) for pattern in patterns):
             return f"{ecosystem}-{group}"
-    if file.size >= _HEAVY_BYTES or (file.kind == "sdist" and file.name in native_names):
+    if file.size >= _HEAVY_BYTES or (file.kind in ("sdist", "file") and file.name in native_names):
         return f"{ecosystem}-{file.name}"
     if ecosystem == "wheel":
         return f"wheels-{zlib.crc32(file.name.encode()) % _WHEEL_LAYERS}"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import model_validator
 
+from verlforge.stack.apt import Apt
 from verlforge.stack.fields import (
     CondaRequest,
     DebRequest,
@@ -15,17 +16,26 @@ from verlforge.stack.fields import (
     PythonRequirement,
     Variable,
     Vendor,
+    WheelRequest,
     matching,
 )
 from verlforge.stack.yaml_file import Format, Model
 
+LOCKED_KEYS = frozenset(
+    {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
+    | {"without_requirements", "native", "vendor"}
+)
+"""The keys that decide what is locked."""
 _ARCHITECTURES = {"rocm": (r"gfx\d{2,3}[0-9a-f]", "gfx942"), "cuda": (r"sm_\d{2,3}[af]?", "sm_90")}
+_REFERENCE = r"[\w.-]+(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
+_RecipeName = Annotated[str, matching(r"\w[\w.-]*(/\w[\w.-]*)?", "FOLDER or FOLDER/RECIPE")]
 
 
-class Apt(Model):
-    suites: list[Annotated[str, matching("[a-z][a-z-]*", "a Debian suite")]] = Field(min_length=1)
-    """Debian suites. apt's own priorities apply: experimental is used only where it must be."""
-    components: list[Name] = Field(["main"], min_length=1)
+class Base(Model):
+    image: Annotated[str, matching(_REFERENCE, "an image such as REGISTRY/NAME:TAG")]
+    """The lock pins its digest."""
+    python: ImagePath | None = None
+    """The base's interpreter, to be used with its packages in place of conda's."""
 
 
 class PruneRule(Model):
@@ -43,21 +53,39 @@ class PruneRule(Model):
         return self
 
 
-class Variant(Model):
-    """The keys that do not decide what is locked."""
+class StackFile(Model):
+    """One file's keys. What it lacks may come from the stack that it extends."""
 
     format: Format
     extends: Name | None = None
-    """A stack whose lock and other keys this one shares."""
     description: str = ""
     """Becomes the image's description label."""
     notice: str = ""
     """A limit that users must know of. The build prints it and the image carries it as a label."""
+    vendor: Vendor | None = None
     architectures: list[str] = []
     """The GPUs to compile for, and to keep kernels for."""
+    base: Base | None = None
+    apt: Apt | None = None
+    debs: list[DebRequest] = []
+    """Added to the essential packages, apt and the CA certificates, or to the base's."""
+    conda: list[CondaRequest] = []
+    """Added to Python and pip. Python packages that these supply are never taken from PyPI."""
+    wheels: list[WheelRequest] = []
+    """From PyPI or by address. One that is published only as an sdist is built in a root."""
+    constraints: list[PythonRequirement] = []
+    """Limits on PyPI packages, here and in build roots, that install nothing by themselves."""
+    overrides: list[PythonRequirement] = []
+    """Replace whatever other packages require of these."""
+    exclude: list[Name] = []
+    """PyPI packages left out even though others require them."""
+    without_requirements: list[Name] = []
+    """PyPI packages whose own requirements are ignored, as with `pip install --no-deps`."""
+    native: list[_RecipeName] = []
+    """Recipes of third_party/ to build from source."""
     env: dict[Variable, str] = {}
-    workdir: ImagePath = "/"
-    cmd: list[str] = ["/bin/bash"]
+    workdir: ImagePath | None = None
+    cmd: list[str] | None = None
     labels: dict[str, str] = {}
     files: dict[ImagePath, str] = {}
     """Small text files to add, by path. One that starts with `#!` is executable."""
@@ -68,25 +96,22 @@ class Variant(Model):
     """Layers of your own: a name and patterns of package names. The first match wins."""
 
 
-class Stack(Variant):
+class Stack(StackFile):
+    """A whole stack."""
+
     vendor: Vendor
-    apt: Apt
-    debs: list[DebRequest] = []
-    """Added to Debian's essential packages, apt and the CA certificates."""
-    conda: list[CondaRequest] = []
-    """Added to Python and pip. Python packages that these supply are never taken from PyPI."""
-    wheels: list[PythonRequirement] = []
-    """From PyPI. One that is published only as an sdist is built in a root."""
-    constraints: list[PythonRequirement] = []
-    """Limits on PyPI packages, here and in build roots, that install nothing by themselves."""
-    overrides: list[PythonRequirement] = []
-    """Replace whatever other packages require of these."""
-    exclude: list[Name] = []
-    """PyPI packages left out even though others require them."""
-    without_requirements: list[Name] = []
-    """PyPI packages whose own requirements are ignored, as with `pip install --no-deps`."""
-    native: list[Name] = []
-    """Folders of third_party/ to build from source."""
+
+    @property
+    def uses_base_python(self) -> bool:
+        return bool(self.base and self.base.python)
+
+    @model_validator(mode="after")
+    def _has_a_system(self) -> Self:
+        if not self.apt and (self.debs or not self.base):
+            raise ValueError("`apt` is required, such as `apt: {suites: [trixie]}`")
+        if self.uses_base_python and self.conda:
+            raise ValueError("`conda` brings a Python of its own; leave it out, or `base.python`")
+        return self
 
     @model_validator(mode="after")
     def _architectures_suit_vendor(self) -> Self:
@@ -101,11 +126,3 @@ class Stack(Variant):
                 f"not {self.architectures}"
             )
         return self
-
-
-class StackHeader(Model):
-    """Tells a variant from a whole stack."""
-
-    model_config = ConfigDict(extra="ignore", frozen=True)
-
-    extends: Name | None = None

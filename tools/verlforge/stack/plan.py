@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from verlforge.errors import UserError
-from verlforge.lockfile import IMAGE_SET, Lock, LockedFile
-from verlforge.stack.definition import (
-    RECIPE_FILE,
-    THIRD_PARTY,
-    Definition,
-    build_set,
-    downloads_set,
-)
+from verlforge.lockfile import IMAGE_SET, KEYS_SET, Lock, LockedFile
+from verlforge.stack.build_plan import BuildPlanner, base_labels
+from verlforge.stack.definition import THIRD_PARTY, Definition
 from verlforge.stack.grouping import group_into_layers
-from verlforge.stack.recipe import Build, Recipe
-from verlforge.stack.variables import built_in_variables, expand, extended
-from verlforge.unpack.python_layout import PythonLayout
+from verlforge.stack.labels import label_of, labels_of
+from verlforge.stack.variables import expand, extended
 
-_LAYOUT = PythonLayout()
-_BASE_ENV = {
-    "PATH": _LAYOUT.search_path,
+_SYSTEM_ENV = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
     # Makes conda's OpenSSL follow `update-ca-certificates`, as the rest of the system does.
@@ -30,92 +23,84 @@ _BASE_ENV = {
 }
 
 
-def fetch_name(file: LockedFile) -> str:
-    """The name of the one target that fetches this file for every stack."""
-    return f"{file.kind}/{file.name}/{file.sha256[:12]}"
-
-
 class Planner:
-    def __init__(self, definition: Definition, lock: Lock) -> None:
+    def __init__(self, definition: Definition, lock: Lock, checkouts: Collection[str] = ()) -> None:
         self._definition = definition
         self._stack = definition.stack
         self._lock = lock
-        self._variables = built_in_variables(self._stack.architectures, _LAYOUT)
+        self._builds = BuildPlanner(definition, lock, checkouts)
         self._folders = {recipe.source.name: name for name, recipe in definition.recipes.items()}
+        self._files = self._image_files()
+        local = ", ".join(folder for folder in definition.recipes if folder in checkouts)
+        notices = [self._stack.notice, local and f"Built from a local checkout: {local}."]
+        self._notice = " ".join(filter(None, notices))
 
     def plan(self) -> dict[str, Any]:
-        sdists = [f for f in self._lock.files(IMAGE_SET, "sdist") if f.name not in self._folders]
+        sdists = [f for f in self._files if f.kind == "sdist" and f.name not in self._folders]
+        base, layers = self._builds.base_plan(self._files), self._layers()
+        keys = {key.name: label_of(key) for key in self._lock.files(KEYS_SET)}
+        packages = [package["label"] for layer in layers for package in layer["packages"]]
         return {
             "error": "",
-            "notice": self._stack.notice,
-            "native": {
-                folder: self._native(folder, recipe)
-                for folder, recipe in self._definition.recipes.items()
-            },
-            "sdists": {
-                file.name: self._build(file.name, Build(), file.filename) for file in sdists
-            },
-            "debs": _labels(self._lock.files(IMAGE_SET, "deb")),
-            "apt": self._stack.apt.model_dump(),
-            "layers": self._layers(),
+            "notice": self._notice,
+            "native": {folder: self._builds.native(folder) for folder in self._definition.recipes},
+            "sdists": {file.name: self._builds.sdist(file) for file in sdists},
+            "inputs": {label: label for label in [*packages, *keys.values()]} | base_labels(base),
+            "base": base,
+            "base_descriptors": self._base_descriptors(),
+            "python": dataclasses.asdict(self._builds.layout),
+            "debs": labels_of(self._lock.files(IMAGE_SET, "deb")),
+            "apt_sources": self._apt_sources(keys),
+            "layers": layers,
             "top": self._top(),
             "config": self._config(),
         }
 
+    def _image_files(self) -> list[LockedFile]:
+        """A native package stands as an sdist, or as a file if it becomes no wheel."""
+        files = self._lock.files(IMAGE_SET, "deb", "conda", "wheel", "sdist")
+        files = [f for f in files if not (f.kind == "sdist" and f.name in self._folders)]
+        for recipe in self._definition.recipes.values():
+            kind = "file" if recipe.build.install else "sdist"
+            files.append(LockedFile(kind, recipe.source.name, recipe.source.version, "", 0, ""))
+        return files
+
     def _expand(self, text: str) -> str:
-        return expand(text, self._variables, self._definition.stack_file)
+        return expand(text, self._builds.variables, self._definition.stack_file)
 
-    def _native(self, folder: str, recipe: Recipe) -> dict[str, Any]:
-        recipe_file = THIRD_PARTY / folder / RECIPE_FILE
-        for name in [*recipe.patches, *recipe.build.files]:
-            if not (THIRD_PARTY / folder / name).is_file():
-                raise UserError(
-                    f"{recipe_file} names {name}, which is not in its folder.",
-                    "add the file, or take it off the list.",
-                )
-        source_folder = recipe.source.folder or ""
-        if not (THIRD_PARTY / folder / source_folder).is_dir():
-            raise UserError(
-                f"{recipe_file}: there is no folder {source_folder} beside it.",
-                "correct `source.folder`.",
-            )
-        return {
-            **self._build(recipe.source.name, recipe.build, str(recipe_file)),
-            "source_folder": source_folder.rstrip("/"),
-            "patches": recipe.patches,
-            "source_in_image": recipe.source_in_image or "",
-        }
+    def _base_descriptors(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "digest": f"sha256:{blob.sha256}",
+                "size": blob.size,
+                "mediaType": blob.details["type"],
+            }
+            for blob in (self._builds.base.layers if self._builds.base else [])
+        ]
 
-    def _build(self, name: str, build: Build, origin: str) -> dict[str, Any]:
-        return {
-            "archive": next(iter(_labels(self._lock.files(build_set(name), "sdist"))), None),
-            "root": _labels(self._lock.files(build_set(name), "deb", "conda", "wheel")),
-            "files": [*build.files, *_labels(self._lock.files(downloads_set(name)))],
-            "origin": origin,
-            "env": extended({"PATH": _LAYOUT.search_path}, build.env, self._variables, origin),
-            "prepare": build.prepare,
-            "shards": build.shards,
-            "unsharded": build.unsharded,
-            "memory_mb": int(build.memory_gb * 1024),
-        }
+    def _apt_sources(self, keys: Mapping[str, str]) -> list[dict[str, Any]]:
+        archives = self._stack.apt.archives() if self._stack.apt else []
+        return [
+            {**dataclasses.asdict(a), "keyring": a.keyring, "key": keys.get(f"{a.name}-key", "")}
+            # A base has its distribution's source already.
+            for a in (archives[1:] if self._stack.base else archives)
+        ]
 
     def _layers(self) -> list[dict[str, Any]]:
         stack, stack_file = self._stack, self._definition.stack_file
-        sources = [recipe.source for recipe in self._definition.recipes.values()]
-        # A project in a folder has nothing to download, so the lock does not list it.
-        own = [LockedFile("sdist", s.name, s.version, "", 0, "") for s in sources if s.folder]
-        files = [*self._lock.files(IMAGE_SET), *own]
         for rule in stack.prune:
-            if not any(fnmatchcase(file.name, rule.package) for file in files):
+            if not any(fnmatchcase(file.name, rule.package) for file in self._files):
                 raise UserError(
                     f"{stack_file}: prune: '{rule.package}' matches no package in the image.",
                     "remove the rule, or spell it as the lock spells the package's name.",
                 )
-        layers = group_into_layers(files, list(self._folders), stack.layers, stack_file)
+        below = len(self._base_descriptors())
+        layers = group_into_layers(self._files, self._folders, stack.layers, stack_file, below)
         return [
             {
                 "name": name,
-                "system": members[0].kind == "deb",
+                # These lie under dpkg's layer, whose ldconfig must see their libraries.
+                "system": members[0].kind in ("deb", "file"),
                 "packages": [self._package(file) for file in members],
             }
             for name, members in layers.items()
@@ -123,8 +108,8 @@ class Planner:
 
     def _package(self, file: LockedFile) -> dict[str, Any]:
         image = self._definition.name
-        if file.kind != "sdist":
-            [label] = _labels([file])
+        if file.kind not in ("sdist", "file"):
+            label = label_of(file)
         elif folder := self._folders.get(file.name):
             label = f"//{THIRD_PARTY}/{folder}:{image}"
         else:
@@ -151,35 +136,35 @@ class Planner:
             "stack_file": str(self._definition.stack_file),
             "files": {self._expand(path): text for path, text in stack.files.items()},
             "links": {self._expand(path): self._expand(to) for path, to in stack.links.items()},
-            "workdir": self._expand(stack.workdir),
+            "workdir": self._expand(stack.workdir or "/"),
             "search_path": self._env()["PATH"],
             "prune_patterns": [self._expand(pattern) for pattern in patterns],
         }
 
     def _env(self) -> dict[str, str]:
-        env = _BASE_ENV
-        for folder, recipe in self._definition.recipes.items():
-            origin = THIRD_PARTY / folder / RECIPE_FILE
-            env = extended(env, recipe.image_env, self._variables, origin)
-        return extended(env, self._stack.env, self._variables, self._definition.stack_file)
+        definition, variables = self._definition, self._builds.variables
+        env = self._builds.search_paths() | ({} if self._stack.base else _SYSTEM_ENV)
+        for folder, recipe in definition.recipes.items():
+            env = extended(env, recipe.image_env, variables, definition.recipe_file(folder))
+        return extended(env, self._stack.env, variables, definition.stack_file)
 
     def _config(self) -> Mapping[str, Any]:
-        stack = self._stack
+        """What the stack does not set is left to the base, or to the manifest's defaults."""
+        stack, base = self._stack, self._builds.base
         labels = {
             "org.opencontainers.image.title": self._definition.name,
             "org.opencontainers.image.description": stack.description,
+            "org.opencontainers.image.base.name": stack.base.image if stack.base else "",
+            "org.opencontainers.image.base.digest": base.config.version if base else "",
             "verlforge.vendor": stack.vendor,
             "verlforge.architectures": ",".join(stack.architectures),
-            "verlforge.notice": stack.notice,
+            "verlforge.notice": self._notice,
             **stack.labels,
         }
-        return {
+        config = {
             "Env": [f"{name}={value}" for name, value in self._env().items()],
-            "WorkingDir": self._expand(stack.workdir),
+            "WorkingDir": stack.workdir and self._expand(stack.workdir),
             "Cmd": stack.cmd,
             "Labels": {name: value for name, value in labels.items() if value},
         }
-
-
-def _labels(files: Iterable[LockedFile]) -> list[str]:
-    return [f"@verlforge_stacks//:{fetch_name(file)}" for file in files]
+        return {key: value for key, value in config.items() if value is not None}

@@ -76,6 +76,13 @@ def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
         raise UserError("\n".join(_describe(error, root, path)), fix) from error
 
 
+def merged(common: Any, special: Any) -> Any:
+    """Mappings are updated, lists are appended, and any other value is replaced."""
+    if isinstance(common, dict):
+        return common | {key: merged(common.get(key), value) for key, value in special.items()}
+    return common + special if isinstance(common, list) else special
+
+
 def _refuse_no_break_spaces(content: bytes, path: Path) -> None:
     """YAML takes one for a letter, and then complains about some other line."""
     for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):

@@ -11,7 +11,6 @@ from verlforge.stack.fields import FolderFile, Name, matching
 from verlforge.stack.yaml_file import Format, Model, load_yaml
 from verlforge.suite.config import MANUAL, HubName
 
-CATALOG_FILE = Path("ci/suites.yaml")
 Reason = Annotated[str, matching(r"(?s).*\S.*", "a reason")]
 
 
@@ -56,5 +55,5 @@ class Catalog(Model):
     """Tests of this repository that run the same way, by path below ci/."""
 
 
-def load_catalog(path: Path = CATALOG_FILE) -> Catalog:
+def load_catalog(path: Path) -> Catalog:
     return load_yaml(path, Catalog, MANUAL)

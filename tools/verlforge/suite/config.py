@@ -10,7 +10,6 @@ from pydantic import AfterValidator, ConfigDict, model_validator
 from verlforge.stack.fields import matching
 from verlforge.stack.yaml_file import Model, load_yaml
 
-CONFIG_FILE = Path("ci/verl_config.yml")
 MANUAL = "docs/testing-verl.md"
 HubName = Annotated[str, matching(r"\w[\w.-]*/\w[\w.-]*", "a name on the hub, Org/Name")]
 _HubRequest = Annotated[str, matching(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", "Org/Name[@REVISION]")]
@@ -54,5 +53,5 @@ class _File(Model):
     verl_config: VerlConfig
 
 
-def load_config(path: Path = CONFIG_FILE) -> VerlConfig:
+def load_config(path: Path) -> VerlConfig:
     return load_yaml(path, _File, MANUAL).verl_config

@@ -38,7 +38,10 @@ def main() -> None:
         if found := list(inventory_faults(room, spec["test"])):
             raise UserError(
                 "\n    ".join(
-                    [f"ci/suites.yaml does not match verl {room.verl_version()}:", *found]
+                    [
+                        f"{spec['test']['catalog']} does not match verl {room.verl_version()}:",
+                        *found,
+                    ]
                 ),
                 "list each test file under `files` or, with a reason, under `excluded_files`.",
             )

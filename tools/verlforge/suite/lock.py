@@ -15,10 +15,9 @@ from verlforge.models.pin import Pin
 from verlforge.stack.definition import digest_of
 from verlforge.suite.catalog import Catalog
 from verlforge.suite.config import VerlConfig
+from verlforge.suite.files import SuiteFiles
 
 FORMAT = 1
-LOCK_FILE = Path("ci/lock.json")
-LOCK_COMMAND = "`tools/bazel run //tools:lock -- models`"
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def source_digests(config: VerlConfig) -> tuple[str, str]:
     )
 
 
-def read_suite_lock(path: Path = LOCK_FILE) -> SuiteLock:
+def read_suite_lock(path: Path) -> SuiteLock:
     if not path.exists():
         return SuiteLock()
     with lock_document(path, FORMAT) as document:
@@ -67,16 +66,16 @@ def read_suite_lock(path: Path = LOCK_FILE) -> SuiteLock:
         return SuiteLock(pins, SourcePin(**document["source"]) if document["source"] else None)
 
 
-def write_suite_lock(lock: SuiteLock, path: Path = LOCK_FILE) -> None:
+def write_suite_lock(lock: SuiteLock, path: Path) -> None:
     document = {"format": FORMAT, **dataclasses.asdict(lock)}
     write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
 
 
-def locked_source(lock: SuiteLock, config: VerlConfig) -> SourcePin:
+def locked_source(lock: SuiteLock, config: VerlConfig, files: SuiteFiles) -> SourcePin:
     source = lock.source
     if source is None or (source.requested, source.listed_for) != source_digests(config):
         raise UserError(
-            f"{LOCK_FILE} is stale: it does not pin `repo_tag` {config.repo_tag} as configured.",
-            f"run {LOCK_COMMAND}.",
+            f"{files.lock} is stale: it does not pin `repo_tag` {config.repo_tag} as configured.",
+            f"{files.how_to_lock()}.",
         )
     return source

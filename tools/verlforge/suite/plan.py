@@ -13,12 +13,12 @@ from verlforge.errors import UserError, run_main
 from verlforge.image.gpus import find_gpus
 from verlforge.lockfile import IMAGE_SET
 from verlforge.stack.definition import load_definition
-from verlforge.suite.catalog import CATALOG_FILE, FileRecord, load_catalog
-from verlforge.suite.config import CONFIG_FILE, load_config
+from verlforge.stack.source_set import SourceSet
+from verlforge.suite.catalog import FileRecord, load_catalog
+from verlforge.suite.config import load_config
+from verlforge.suite.files import SuiteFiles
 from verlforge.suite.install_report import installed_versions, report_command
 from verlforge.suite.lock import (
-    LOCK_COMMAND,
-    LOCK_FILE,
     locked_source,
     read_suite_lock,
     requests_of,
@@ -29,8 +29,11 @@ from verlforge.suite.sources import find_tests
 class SuitePlanner:
     """The workspace must be the working directory."""
 
-    def __init__(self, checkout: str = "") -> None:
-        self._config, self._catalog, self._lock = load_config(), load_catalog(), read_suite_lock()
+    def __init__(self, source_set: SourceSet = SourceSet.DEFAULT, checkout: str = "") -> None:
+        self._source_set, self._files = source_set, SuiteFiles.of(source_set)
+        self._config = load_config(self._files.config)
+        self._catalog = load_catalog(self._files.catalog)
+        self._lock = read_suite_lock(self._files.lock)
         self._checkout = checkout
         self._versions = self._locked_versions(self._catalog.images.cpu)
         self._source, self._found = self._choose_source()
@@ -44,6 +47,7 @@ class SuitePlanner:
         return {
             "error": "",
             "source": self._source,
+            "catalog": str(self._files.catalog),
             "test_dir": config.test_dir,
             "env_vars": config.env_vars,
             "ci_cache": config.ci_model_cache,
@@ -64,7 +68,8 @@ class SuitePlanner:
         }
 
     def _locked_versions(self, image: str) -> dict[str, str]:
-        return installed_versions(load_definition(image).current_lock().files(IMAGE_SET))
+        lock = load_definition(image, self._source_set).current_lock()
+        return installed_versions(lock.files(IMAGE_SET))
 
     def _choose_source(self) -> tuple[dict[str, str], Mapping[str, list[str]] | None]:
         """Also gives its test files, where those can be known without building anything."""
@@ -85,7 +90,7 @@ class SuitePlanner:
             }
             return source, find_tests(tests, config.model_names())
         if config.repo_url:
-            pin = locked_source(self._lock, config)
+            pin = locked_source(self._lock, config, self._files)
             description = f"git {config.repo_tag} (commit {pin.commit})"
             source = {"kind": "git", "url": config.repo_url, "commit": pin.commit}
             return {**source, "description": description}, pin.tests
@@ -95,7 +100,8 @@ class SuitePlanner:
         catalog = self._catalog
         if both := sorted(catalog.files.keys() & catalog.excluded_files.keys()):
             raise UserError(
-                f"{CATALOG_FILE} both runs and excludes {', '.join(both)}.", "keep one entry."
+                f"{self._files.catalog} both runs and excludes {', '.join(both)}.",
+                "keep one entry.",
             )
         records = dict(catalog.files)
         if catalog.repo_tag != self._config.repo_tag:
@@ -131,12 +137,10 @@ class SuitePlanner:
             if _tree_path(request) == tree_path and request in self._lock.pins:
                 return {"error": "", "pin": dataclasses.asdict(self._lock.pins[request])}
         folder, _, name = tree_path.partition("/")
-        add = "" if required else f"add it to `required_{folder}` in {CONFIG_FILE}, then "
-        return {
-            "error": str(
-                UserError(f"{LOCK_FILE} does not pin {name}.", f"{add}run {LOCK_COMMAND}.")
-            )
-        }
+        files = self._files
+        add = "" if required else f"add it to `required_{folder}` in {files.config}, then "
+        error = UserError(f"{files.lock} does not pin {name}.", f"{add}{files.how_to_lock()}.")
+        return {"error": str(error)}
 
 
 def _tree_path(request: str) -> str:
@@ -152,7 +156,8 @@ def _detect_gpus() -> dict[str, Any]:
 
 def main() -> None:
     try:
-        plan = SuitePlanner(os.path.expanduser(os.environ.get("VERL_CHECKOUT", ""))).plan()
+        checkout = os.path.expanduser(os.environ.get("VERL_CHECKOUT", ""))
+        plan = SuitePlanner(SourceSet.configured(), checkout).plan()
     except UserError as error:
         plan = {"error": str(error)}
     print(json.dumps(plan))

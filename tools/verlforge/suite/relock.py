@@ -6,9 +6,9 @@ from verlforge.errors import UserError
 from verlforge.models.hub import Hub
 from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.suite.catalog import load_catalog
-from verlforge.suite.config import CONFIG_FILE, VerlConfig, load_config
+from verlforge.suite.config import VerlConfig, load_config
+from verlforge.suite.files import SuiteFiles
 from verlforge.suite.lock import (
-    LOCK_FILE,
     SourcePin,
     SuiteLock,
     read_suite_lock,
@@ -16,18 +16,19 @@ from verlforge.suite.lock import (
     source_digests,
     write_suite_lock,
 )
-from verlforge.suite.sources import check_out, find_tests
+from verlforge.suite.sources import find_tests, git_tree
+from verlforge.unpack.tree import TreeWriter
 
 _SOURCE_NAME = "verl"
 
 
-def lock_suites(upgrade: Upgrade, bench: Workbench) -> None:
-    config, previous = load_config(), read_suite_lock()
-    requests = requests_of(config, load_catalog())
+def lock_suites(files: SuiteFiles, upgrade: Upgrade, bench: Workbench) -> None:
+    config, previous = load_config(files.config), read_suite_lock(files.lock)
+    requests = requests_of(config, load_catalog(files.catalog))
     names = {request.split()[1].partition("@")[0] for request in requests}
     if unknown := upgrade.names - names - {_SOURCE_NAME}:
         raise UserError(
-            f"{CONFIG_FILE} requires nothing named {', '.join(sorted(unknown))}.",
+            f"{files.config} requires nothing named {', '.join(sorted(unknown))}.",
             f"name one of {', '.join([*sorted(names), _SOURCE_NAME])}.",
         )
     hub = Hub(bench.settings)
@@ -39,11 +40,11 @@ def lock_suites(upgrade: Upgrade, bench: Workbench) -> None:
         pins[request] = kept or hub.pin(kind, name, revision)
     kept_source = None if upgrade.everything or _SOURCE_NAME in upgrade.names else previous.source
     lock = SuiteLock(pins, _pin_source(config, kept_source, bench) if config.repo_url else None)
-    write_suite_lock(lock)
+    write_suite_lock(lock, files.lock)
     before, after = _commits(previous), _commits(lock)
     for name in sorted({name for name, _ in before.items() ^ after.items()}):
         print(f"  {name}: {before.get(name, 'not locked')} -> {after.get(name, 'removed')}")
-    print(f"Wrote {LOCK_FILE}." if lock != previous else f"{LOCK_FILE}: nothing changed.")
+    print(f"Wrote {files.lock}." if lock != previous else f"{files.lock}: nothing changed.")
 
 
 def _pin_source(config: VerlConfig, kept: SourcePin | None, bench: Workbench) -> SourcePin:
@@ -53,9 +54,10 @@ def _pin_source(config: VerlConfig, kept: SourcePin | None, bench: Workbench) ->
         if kept.listed_for == listed_for:
             return kept
         revision = kept.commit  # The tag may have moved since.
-    commit = check_out(config.repo_url, revision, folder := bench.store.scratch(), bench.settings)
-    tests = find_tests(folder / config.test_dir, config.model_names())
-    return SourcePin(requested, commit, listed_for, tests)
+    tree = git_tree(config.repo_url, revision, bench.settings, bench.store)
+    TreeWriter(folder := bench.store.scratch()).write(tree.entries("verl", with_submodules=False))
+    tests = find_tests(folder / "verl" / config.test_dir, config.model_names())
+    return SourcePin(requested, tree.commit, listed_for, tests)
 
 
 def _commits(lock: SuiteLock) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from verlforge.image.gpus import find_gpus
 from verlforge.root.sandbox import Mount, Sandbox
 from verlforge.root.store import Store
 from verlforge.suite.env_vars import apply_env_vars
-from verlforge.unpack.entry import file_entry
+from verlforge.unpack.entry import Entry, Kind, file_entry
 from verlforge.unpack.package import source_entries
 from verlforge.unpack.tree import TreeWriter, folder_entries
 
@@ -130,3 +131,9 @@ class Room:
             for name, path in files.items():
                 if name.startswith(f"{folder}/"):
                     yield Mount(Path(path), f"{target}/{name.partition('/')[2]}")
+        # Some tests name a model as the hub does, which transformers first tries as a path.
+        models = {"/".join(name.split("/")[1:3]) for name in files if name.startswith("models/")}
+        for model in sorted(models):
+            if not os.path.lexists(self.source / model):
+                link = Entry(f"source/{model}", Kind.SYMLINK, target=f"{_HOME}/models/{model}")
+                self._writer.write([link])

@@ -15,6 +15,9 @@ class PythonLayout:
 
     prefix: str = "opt/conda"
     version: str = "3.12"
+    site: str = ""
+    """With `program`, for a base image's Python, which need not be laid out as conda's is."""
+    program: str = ""
 
     @property
     def scripts(self) -> str:
@@ -26,12 +29,12 @@ class PythonLayout:
 
     @property
     def site_packages(self) -> str:
-        return f"{self.library}/site-packages"
+        return self.site or f"{self.library}/site-packages"
 
     @property
     def interpreter(self) -> str:
         """Absolute, as a script's first line needs it."""
-        return f"/{self.scripts}/python{self.version}"
+        return f"/{self.program}" if self.program else f"/{self.scripts}/python{self.version}"
 
     @property
     def search_path(self) -> str:

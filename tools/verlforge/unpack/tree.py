@@ -70,13 +70,16 @@ class TreeWriter:
 def folder_entries(folder: Path, prefix: str) -> Iterator[Entry]:
     """The files and links of a folder, in a fixed order, with `prefix` in place of its path."""
     for path in sorted(folder.iterdir()):
-        name = f"{prefix}/{path.name}"
-        if path.is_symlink():
-            yield Entry(name, Kind.SYMLINK, 0o777, target=os.readlink(path))
-        elif path.is_dir():
-            yield from folder_entries(path, name)
-        else:
-            status = path.stat()
-            with path.open("rb") as stream:
-                mode = plain_mode(status.st_mode)
-                yield Entry(name, Kind.FILE, mode, status.st_size, read_chunks(stream))
+        yield from path_entries(path, f"{prefix}/{path.name}")
+
+
+def path_entries(path: Path, name: str) -> Iterator[Entry]:
+    if path.is_symlink():
+        yield Entry(name, Kind.SYMLINK, 0o777, target=os.readlink(path))
+    elif path.is_dir():
+        yield from folder_entries(path, name)
+    else:
+        status = path.stat()
+        with path.open("rb") as stream:
+            mode = plain_mode(status.st_mode)
+            yield Entry(name, Kind.FILE, mode, status.st_size, read_chunks(stream))
