@@ -7,6 +7,7 @@ import pytest
 
 from verlforge.host.discover import VARIABLES
 from verlforge.stack.apt import Apt, Repository
+from verlforge.stack.audit import AuditSettings, Waiver
 from verlforge.stack.model import Base, PruneRule, Stack
 from verlforge.stack.recipe import Build, Edit, ExtraSource, Recipe, Source
 from verlforge.suite.catalog import Catalog, Exclusion, FileRecord
@@ -22,6 +23,7 @@ def keys(*models):
     [
         ("stacks", keys(Stack, Apt, Repository, Base, PruneRule)),
         ("native-packages", keys(Recipe, Build, Source, ExtraSource, Edit)),
+        ("audit", keys(AuditSettings, Waiver)),
         ("testing-verl", keys(VerlConfig, Catalog, FileRecord, Exclusion)),
         ("reference", {name for name in VARIABLES if name.startswith("VERLFORGE_")}),
     ],

@@ -17,7 +17,7 @@ conda:
   - torchvision=0.28.0=cpu*
   - packaging<26  # For tensordict.
 
-native: [verl, verl_cpu_sft]
+native: [qwen_vl_utils, verl, verl_cpu_sft]
 wheels:
   - transformers==5.9.0
   # What verl's trainers and tests import but its base requirements leave out.
@@ -30,8 +30,15 @@ wheels:
   - pytest-asyncio
   - pytest-rerunfailures
   - pyzmq
-  - qwen-vl-utils
   - TransferQueue>=0.1.10
   - uvicorn
 
 workdir: /workspace/verl
+
+audit:
+  max_size_gb: 1.1
+  waivers:
+    - check: names
+      package: transformers
+      match: torchvision.io.read_video
+      reason: It is a deprecated way to read videos, and not the default.

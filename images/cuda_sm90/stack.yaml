@@ -5,19 +5,18 @@ architectures: [sm_90]
 
 apt:
   suites: [trixie]
-debs: [curl, g++, git, ibverbs-providers, libnuma1, make, procps]
+debs: [curl, g++, git, ibverbs-providers, libnuma1, libtbb12, make, procps]
 
 conda:
   - packaging<26  # For tensordict.
   - setuptools<81  # For vLLM.
 
-native: [flash_attention, transformer_engine, verl, vllm]
+native: [flash_attention, mbridge, qwen_vl_utils, transformer_engine, verl, vllm]
 wheels:
   - cachetools
   - cuda-toolkit[cccl,crt,nvcc,nvvm]  # For the kernels that vLLM and flashinfer compile at run time.
   - liger-kernel
   - matplotlib
-  - mbridge==0.15.1
   - megatron-core==0.18.0
   - nvidia-nvshmem-cu13
   - nvtx
@@ -29,7 +28,6 @@ wheels:
   # What verl's trainers and tests import but its base requirements leave out.
   - mathruler
   - pytest-rerunfailures
-  - qwen-vl-utils
   - TransferQueue>=0.1.10
 # The parts of the compiler work only at matching versions, and do not pin each other.
 constraints:
@@ -69,3 +67,47 @@ prune:
       - ${SITE_PACKAGES}/nvidia_cutlass_dsl/python_packages
   - package: flashinfer-python  # A build script, shipped by mistake.
     paths: ["${SITE_PACKAGES}/build_backend.py"]
+  - package: torch-c-dlpack-ext  # Built for torch 2.4 to 2.9.
+    paths: ["${SITE_PACKAGES}/torch_c_dlpack_ext/libtorch_c_dlpack_addon_torch2[4-9]-*"]
+
+layers:
+  patched: [mbridge, qwen-vl-utils]
+
+audit:
+  max_size_gb: 7
+  waivers:
+    - check: gpu-code
+      package: "*"
+      match: [flashinfer_cubin/cubins/, tokenspeed_mla/objs, vllm/_qutlass_C]
+      reason: These kernels use Blackwell's instructions, and vLLM chooses them only there.
+    - check: names
+      package: liger-kernel
+      match: [/_ascend/, ops/cutedsl/, ops/cutile/]
+      reason: These back ends are not its default, which is Triton.
+    - check: names
+      package: verl
+      match: [verl/utils/qat/, strategies.base.async_calls, get_dynamic_data_context_parallel_groups]
+      reason: These options of verl suit no release that it can be installed with; see docs/images.md.
+    - check: names
+      package: "*"
+      match:
+        - maybe_post_process_fp8_weight_block
+        - maybe_log_cudagraph_partition
+        - triton.tools.experimental_descriptor
+        - pyarrow.PyExtensionType
+      reason: This code is chosen only beside other versions than the image's.
+    - check: names
+      package: "*"
+      match:
+        - flash_attn/ops/triton/
+        - torchvision.io.read_video
+        - mbridge/models/glm4_vl/inference/
+        - megatron/core/ssm/
+        - torch.nn.L2Norm
+        - vllm/model_executor/models/gemma4_unified.py
+        - vllm/tokenizers/grok2.py
+        - flash_attn/cute/
+        - ray/data/util/torch_utils.py
+        - ray/llm/
+        - vendored_templates/cutedsl_grouped_gemm.py
+      reason: These parts are broken as published. verl uses them only for the models that docs/images.md names.

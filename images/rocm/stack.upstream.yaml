@@ -57,7 +57,7 @@ native:
   - aiter/rocm_git
   - amdsmi
   - flash_attention/rocm_git
-  - mbridge
+  - mbridge/rocm_git
   - transformer_engine/rocm_git
   - verl/rocm_git
   - vllm/rocm_git

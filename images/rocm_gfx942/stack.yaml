@@ -17,6 +17,7 @@ debs:
   - libhipcub-dev/experimental
   - libhipfft0/experimental  # For CuPy.
   - libhiprand-dev/experimental
+  - libhipsparse4/experimental  # For CuPy.
   - libhsa-runtime-dev/experimental
   - libmiopen-dev/experimental
   - librccl-dev/experimental
@@ -38,15 +39,13 @@ conda:
   - packaging<26  # For tensordict.
   - setuptools<81  # For vLLM.
 
-native: [aiter, flash_attention, verl, verl_cpu_sft, vllm]
+native: [aiter, flash_attention, mbridge, qwen_vl_utils, verl, verl_cpu_sft, vllm]
 wheels:
   - cupy-rocm-7-0==14.0.1  # 14.2 needs roctracer, which Debian lacks.
-  - flash-linear-attention
+  - flash-linear-attention==0.5.2  # 0.6 lacks functions that verl's Qwen3.5 calls.
   - mathruler
-  - mbridge==0.15.1
   - megatron-bridge==0.5.0
   - megatron-core==0.18.0
-  - qwen-vl-utils
   - transformers==5.9.0
   - triton==3.5.1
   - xgrammar
@@ -82,3 +81,53 @@ prune:
 
 layers:
   llvm: ["*clang*", "*llvm*", "lld-*"]
+  patched: [mbridge, qwen-vl-utils]
+
+audit:
+  max_size_gb: 3.8
+  waivers:
+    - check: gpu-code
+      package: libhipblaslt1
+      match: no kernels for gfx942
+      reason: Debian builds hipBLASLt for other GPUs only. --config=upstream has AMD's.
+    - check: one-stack
+      package: torch
+      match: built for cpu
+      reason: &cpu_torch No default registry has a ROCm torch. --config=upstream has AMD's.
+    - check: names
+      package: megatron-core
+      match: ProcessGroupNCCL
+      reason: *cpu_torch
+    - check: one-stack
+      package: megatron-bridge
+      match: it requires
+      reason: &bridge It is installed as in verl's Dockerfile, and needs a TransformerEngine for ROCm.
+    - check: imports
+      package: megatron-bridge
+      match: No module named 'modelopt'
+      reason: *bridge
+    - check: names
+      package: vllm
+      match: does not exist in amd-aiter
+      reason: AMD's only sdist of aiter is older than this vLLM, which has no kernels here anyway.
+    - check: names
+      package: verl
+      match: [verl/utils/qat/, strategies.base.async_calls, get_dynamic_data_context_parallel_groups]
+      reason: These options of verl suit no release that it can be installed with; see docs/images.md.
+    - check: names
+      package: "*"
+      match:
+        - maybe_post_process_fp8_weight_block
+        - maybe_log_cudagraph_partition
+      reason: This code is chosen only beside other versions than the image's.
+    - check: names
+      package: "*"
+      match:
+        - flash_attn/ops/triton/
+        - torchvision.io.read_video
+        - mbridge/models/glm4_vl/inference/
+        - megatron/core/ssm/
+        - torch.nn.L2Norm
+        - vllm/model_executor/models/gemma4_unified.py
+        - vllm/tokenizers/grok2.py
+      reason: These parts are broken as published. verl uses them only for the models that docs/images.md names.

@@ -79,6 +79,23 @@ print(verl.__version__, [s for s in sources if s.startswith(("/opt", "/w")) and 
     assert compiled.splitlines()[-1] == "0.9.1 []"
 
 
+def test_qwen_vl_utils_reads_a_video(shell):
+    shape = shell.python("""
+import av, numpy, qwen_vl_utils
+with av.open("v.mp4", "w") as video:
+    stream = video.add_stream("mpeg4", rate=10, width=64, height=48)
+    for shade in range(30):
+        picture = numpy.full((48, 64, 3), shade * 8, numpy.uint8)
+        video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+    video.mux(stream.encode())
+read = qwen_vl_utils.vision_process.VIDEO_READER_BACKENDS["torchvision"]
+frames, facts, _ = read({"video": "v.mp4", "nframes": 4, "video_start": 1, "video_end": 2})
+shades = [round(frame.float().mean().item() / 8) for frame in frames]
+print(list(frames.shape), facts["total_num_frames"], shades)
+""")
+    assert shape.splitlines()[-1] == "[4, 3, 48, 64] 11 [10, 13, 17, 20]"
+
+
 def test_files_are_readable_by_any_user(shell):
     assert shell("find /opt /workspace ! -type l ! -perm -o=r") == ""
 

@@ -111,6 +111,9 @@ def test_pruning_settles_a_conflict(tmp_path):
     pack(tmp_path, "x", packages.wheel(tmp_path, "a", files={"t/x.py": "1"}))
     pack(tmp_path, "y", packages.wheel(tmp_path, "b", files={"t/x.py": "2"}), paths=[f"/{SITE}/t"])
     assert top(tmp_path, "x", "y", prune_patterns=[f"/{SITE}/t"])
+    with tarfile.open(tmp_path / "y.blob") as layer:
+        record = layer.extractfile(f"{SITE}/b-1.0.dist-info/RECORD").read()
+    assert b"METADATA" in record and b"t/x.py" not in record
 
 
 def test_a_folder_may_not_replace_a_link(tmp_path):

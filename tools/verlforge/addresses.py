@@ -1,4 +1,4 @@
-"""What several stages need to know of a URL."""
+"""What several stages need to know of a URL or an image's reference."""
 
 from __future__ import annotations
 
@@ -13,3 +13,9 @@ def filename_of(url: str) -> str:
 
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+
+
+def repository_of(reference: str) -> str:
+    """An image's reference without its tag and digest."""
+    host, slash, name = reference.partition("@")[0].rpartition("/")
+    return host + slash + name.partition(":")[0]

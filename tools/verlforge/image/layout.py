@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from verlforge.action import Spec
 from verlforge.image.built import BuiltImage
 from verlforge.image.manifest import MANIFEST_TYPE, canonical_json, describe
 
+_BLOBS = "blobs/sha256"
+
 
 def write_layout(image: BuiltImage, folder: Path, link: Callable[[Path, Path], None]) -> None:
     """`link(existing, new)` puts each blob in place."""
-    blobs = folder / "blobs/sha256"
-    blobs.mkdir(parents=True)
-    manifest = Path(image.manifest).read_bytes()
-    descriptor = describe(manifest, MANIFEST_TYPE)
-    (blobs / descriptor["digest"].removeprefix("sha256:")).write_bytes(manifest)
+    write_index(folder, Path(image.manifest).read_bytes())
     for digest, file in dict(image.blobs()).items():
-        link(file.resolve(), blobs / digest)
+        link(file.resolve(), folder / _BLOBS / digest)
+
+
+def write_index(folder: Path, manifest: bytes, blobs: Sequence[bytes] = ()) -> None:
+    (folder / _BLOBS).mkdir(parents=True)
+    for content in (manifest, *blobs):
+        (folder / _BLOBS / hashlib.sha256(content).hexdigest()).write_bytes(content)
+    descriptor = describe(manifest, MANIFEST_TYPE)
     descriptor["annotations"] = {"org.opencontainers.image.ref.name": "latest"}
     index = {
         "schemaVersion": 2,

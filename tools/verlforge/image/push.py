@@ -12,28 +12,42 @@ import tempfile
 from pathlib import Path
 
 from verlforge import process
+from verlforge.addresses import repository_of
 from verlforge.errors import UserError, run_main
 from verlforge.image.built import BuiltImage
 from verlforge.image.layout import write_layout
+from verlforge.image.referrer import write_referrer
+
+_CYCLONEDX = "application/vnd.cyclonedx+json"
 
 
 def main() -> None:
-    description, crane, *rest = sys.argv[1:]
+    description, crane, sbom, *rest = sys.argv[1:]
     image = BuiltImage.load(description)
     parser = argparse.ArgumentParser(prog=f"//images:{image.name}.push --", description=__doc__)
     parser.add_argument("references", nargs="+", metavar="REGISTRY/REPOSITORY[:TAG]")
     parser.add_argument("--insecure", action="store_true", help="allow a registry without TLS")
+    parser.add_argument("--sbom", action="store_true", help="attach the bill of materials")
     arguments = parser.parse_args(rest)
+
+    def push(layout: Path, reference: str) -> None:
+        command = [crane, "push", *["--insecure"] * arguments.insecure, str(layout), reference]
+        if process.run(command, capture=False).status != 0:
+            raise UserError(
+                f"crane could not push to {reference}; its message is above.",
+                "check the address, and log in with `docker login REGISTRY`. "
+                "For a registry without TLS, add --insecure.",
+            )
+
     with tempfile.TemporaryDirectory() as folder:
-        write_layout(image, Path(folder), os.symlink)
+        write_layout(image, Path(folder, "image"), os.symlink)
         for reference in arguments.references:
-            command = [crane, "push", *["--insecure"] * arguments.insecure, folder, reference]
-            if process.run(command, capture=False).status != 0:
-                raise UserError(
-                    f"crane could not push to {reference}; its message is above.",
-                    "check the address, and log in with `docker login REGISTRY`. "
-                    "For a registry without TLS, add --insecure.",
-                )
+            push(Path(folder, "image"), reference)
+        if arguments.sbom:
+            document, subject = Path(sbom).read_bytes(), Path(image.manifest).read_bytes()
+            digest = write_referrer(Path(folder, "sbom"), document, _CYCLONEDX, subject)
+            for repository in dict.fromkeys(map(repository_of, arguments.references)):
+                push(Path(folder, "sbom"), f"{repository}@{digest}")
 
 
 if __name__ == "__main__":

@@ -13,12 +13,6 @@ from verlforge.addresses import without_credentials
 from verlforge.host.settings import HostSettings
 
 
-def repository_of(reference: str) -> str:
-    """The reference without its tag and digest."""
-    host, slash, name = reference.partition("@")[0].rpartition("/")
-    return host + slash + name.partition(":")[0]
-
-
 @dataclass(frozen=True)
 class Registry:
     crane: Path

@@ -10,9 +10,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from verlforge.addresses import repository_of
 from verlforge.errors import UserError
 from verlforge.lockfile import Lock, LockedFile
-from verlforge.publisher.registry import repository_of
 from verlforge.resolve.supplied import Supplied
 from verlforge.resolve.workbench import Workbench, report
 from verlforge.root.base_image import environment_of, flattened

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from verlforge.stack.apt import Apt
+from verlforge.stack.audit import AuditSettings
 from verlforge.stack.fields import (
     CondaRequest,
     DebRequest,
@@ -94,6 +95,7 @@ class StackFile(Model):
     prune: list[PruneRule] = []
     layers: dict[Name, list[str]] = {}
     """Layers of your own: a name and patterns of package names. The first match wins."""
+    audit: AuditSettings = AuditSettings()
 
 
 class Stack(StackFile):
@@ -118,11 +120,14 @@ class Stack(StackFile):
         if self.vendor == "cpu":
             if self.architectures:
                 raise ValueError("vendor cpu takes no `architectures`")
-            return self
-        pattern, example = _ARCHITECTURES[self.vendor]
-        if not self.architectures or not all(re.fullmatch(pattern, a) for a in self.architectures):
+        elif {vendor_of(name) for name in self.architectures} != {self.vendor}:
             raise ValueError(
-                f"vendor {self.vendor} needs `architectures` such as [{example}], "
-                f"not {self.architectures}"
+                f"vendor {self.vendor} needs `architectures` such as "
+                f"[{_ARCHITECTURES[self.vendor][1]}], not {self.architectures}"
             )
         return self
+
+
+def vendor_of(architecture: str) -> str | None:
+    fitting = (v for v, (form, _) in _ARCHITECTURES.items() if re.fullmatch(form, architecture))
+    return next(fitting, None)

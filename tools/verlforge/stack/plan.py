@@ -12,9 +12,11 @@ from verlforge.lockfile import IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.stack.build_plan import BuildPlanner, base_labels
 from verlforge.stack.definition import THIRD_PARTY, Definition
 from verlforge.stack.grouping import group_into_layers
+from verlforge.stack.inventory import audit_settings, materials
 from verlforge.stack.labels import label_of, labels_of
 from verlforge.stack.variables import expand, extended
 
+_BUILT = ("sdist", "file")
 _SYSTEM_ENV = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
@@ -27,7 +29,7 @@ class Planner:
     def __init__(self, definition: Definition, lock: Lock, checkouts: Collection[str] = ()) -> None:
         self._definition = definition
         self._stack = definition.stack
-        self._lock = lock
+        self._lock, self._checkouts = lock, checkouts
         self._builds = BuildPlanner(definition, lock, checkouts)
         self._folders = {recipe.source.name: name for name, recipe in definition.recipes.items()}
         self._files = self._image_files()
@@ -40,6 +42,7 @@ class Planner:
         base, layers = self._builds.base_plan(self._files), self._layers()
         keys = {key.name: label_of(key) for key in self._lock.files(KEYS_SET)}
         packages = [package["label"] for layer in layers for package in layer["packages"]]
+        built = {f.name: self._package(f)["label"] for f in self._files if f.kind in _BUILT}
         return {
             "error": "",
             "notice": self._notice,
@@ -54,6 +57,8 @@ class Planner:
             "layers": layers,
             "top": self._top(),
             "config": self._config(),
+            "audit": audit_settings(self._definition),
+            "materials": materials(self._definition, self._lock, built, self._checkouts),
         }
 
     def _image_files(self) -> list[LockedFile]:
@@ -108,7 +113,7 @@ class Planner:
 
     def _package(self, file: LockedFile) -> dict[str, Any]:
         image = self._definition.name
-        if file.kind not in ("sdist", "file"):
+        if file.kind not in _BUILT:
             label = label_of(file)
         elif folder := self._folders.get(file.name):
             label = f"//{THIRD_PARTY}/{folder}:{image}"

@@ -1,0 +1,1 @@
+"""Finds what would make an image fail on a cluster, with no GPU."""

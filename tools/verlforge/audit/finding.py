@@ -1,0 +1,42 @@
+"""What a check reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from verlforge.stack.audit import Check
+
+IMAGE = "(the image)"
+"""Stands for the package in a finding about the whole."""
+_SHOWN = 3
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    check: Check
+    package: str
+    file: str
+    cause: str
+    fix: str
+
+
+@dataclass(frozen=True, order=True)
+class Note:
+    """Something that is no fault, but that a clean result must not be taken to cover."""
+
+    check: Check
+    package: str
+    text: str
+    optional: bool = False
+    """Whether it is an optional part that is absent. Otherwise it could not be checked."""
+
+
+Result = Finding | Note
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few, and how many more there are."""
+    ordered = sorted(set(names))
+    more = len(ordered) - _SHOWN
+    return ", ".join(ordered[:_SHOWN]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,69 @@
+"""The image under audit."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from verlforge import process
+from verlforge.audit.files import Files
+from verlforge.image.built import BuiltImage
+from verlforge.root.sandbox import Mount, Sandbox
+from verlforge.root.store import Store
+
+WORK = "/tmp/verlforge-audit"
+"""Where a command in the image finds the files that it was given."""
+_UID = 54321  # No image has a passwd entry for it, as on most clusters.
+_DOCKERS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Layer:
+    digest: str
+    """That of its uncompressed content."""
+    size: int
+
+
+@dataclass
+class Image:
+    store: Store
+    config: Mapping[str, Any]
+    """The whole OCI configuration."""
+    layers: Sequence[Layer]
+    trees: Sequence[Path]
+    histories: Sequence[Path]
+    """Trees that hold at least the private files of every layer, even those that others hide."""
+
+    @classmethod
+    def built(cls, image: BuiltImage, store: Store) -> Image:
+        config, manifest = (json.loads(Path(f).read_text()) for f in (image.config, image.manifest))
+        sizes = (layer["size"] for layer in manifest["layers"])
+        layers = list(map(Layer, config["rootfs"]["diff_ids"], sizes))
+        return cls(store, config, layers, trees := image.trees(store), trees)
+
+    @functools.cached_property
+    def files(self) -> Files:
+        return Files(self.trees)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.config.get("config") or {}
+
+    @property
+    def env(self) -> dict[str, str]:
+        assignments = (text.partition("=")[::2] for text in self.settings.get("Env") or [])
+        return {"PATH": _DOCKERS_PATH, **dict(assignments)}
+
+    def run(self, command: Sequence[str], given: Mapping[str, str]) -> tuple[process.Result, Path]:
+        """As an unknown user, on a read-only root, with no network. Also returns WORK."""
+        tmp = self.store.scratch()
+        (work := tmp / Path(WORK).name).mkdir()
+        for name, text in given.items():
+            (work / name).write_text(text, errors="surrogateescape")
+        env, mounts = {"HOME": "/tmp", **self.env}, [Mount(tmp, "/tmp", writable=True)]
+        sandbox = Sandbox(self.trees, env, mounts, "/tmp", _UID, _UID, read_only=True)
+        return sandbox.run(command), work

@@ -1,0 +1,122 @@
+"""An image's Python and the distributions that it sees."""
+
+from __future__ import annotations
+
+import csv
+import email
+import functools
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from verlforge.audit.files import Files
+from verlforge.audit.image import WORK, Image
+from verlforge.errors import UserError
+
+_PROBE = Path(__file__).with_name("probe.py")
+NEEDS_DRIVER = re.compile(
+    r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so|/dev/kfd|rocminfo|NVML Shared Library"
+    r"|no NVIDIA driver|No (CUDA|HIP) GPUs|no (CUDA|ROCm)-capable device|\b0 active drivers"
+    r"|driver version is insufficient"
+)
+"""Matches the driver's libraries, and the errors of code that finds no GPU."""
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    name: str
+    version: str
+    info: str
+    """Its .dist-info or .egg-info."""
+    requires: Sequence[Requirement]
+    files: Mapping[str, str]
+    """What its RECORD lists, present or not, each with its hash or an empty string."""
+    top_level: Sequence[str]
+
+    @property
+    def site(self) -> str:
+        return posixpath.dirname(self.info)
+
+
+class Python:
+    def __init__(self, image: Image, program: str) -> None:
+        self._image, self._program = image, program
+        [facts] = self.ask("describe", None)
+        self.executable: str = facts["executable"]
+        self.suffixes: list[str] = facts["suffixes"]
+        self.markers: dict[str, str] = facts["markers"]
+        folders = (image.files.resolve(folder) for folder in facts["path"] if folder)
+        self.sites = list(dict.fromkeys(filter(None, folders)))
+        self.all = [d for site in self.sites for d in _distributions(image.files, site)]
+        self.installed = {d.name: d for d in reversed(self.all)}
+        """Of two with one name, the one that Python imports."""
+        self.needed_by = functools.cache(self._needed_by)
+
+    @classmethod
+    def of(cls, image: Image, program: str = "") -> Python | None:
+        """By default the first on the image's PATH."""
+        folders = image.env["PATH"].split(":")
+        paths = (f"{folder}/{name}" for folder in folders for name in ("python3", "python"))
+        program = program or next(filter(image.files.on_host, paths), "")
+        return cls(image, program) if program else None
+
+    def ask(self, mode: str, request: Any) -> list[dict[str, Any]]:
+        given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
+        # Into a file: a process that an import started could hold a pipe open.
+        script = f'"$0" {WORK}/probe.py {mode} {WORK} > {WORK}/log 2>&1'
+        _, work = self._image.run(["sh", "-c", script, self._program], given)
+        answers = list(map(json.loads, (work / "answers").read_text().splitlines()))
+        if not (answers and answers.pop() == {"done": True}):
+            said = (work / "log").read_text(errors="replace").strip().splitlines()[-10:]
+            raise UserError(
+                "\n    ".join([f"{self._program} does not run to its end in the image:", *said]),
+                "mend the image's Python, or name another of 3.8 or later with --python.",
+            )
+        return answers
+
+    def _needed_by(self, name: str) -> list[Distribution]:
+        """The distribution and all that it may import by its requirements, nearest first."""
+        found = [self.installed[name]] if name in self.installed else []
+        for distribution in found:
+            names = (canonicalize_name(each.name) for each in distribution.requires)
+            others = (self.installed[other] for other in names if other in self.installed)
+            found += [other for other in dict.fromkeys(others) if other not in found]
+        return found
+
+
+def _distributions(files: Files, site: str) -> Iterator[Distribution]:
+    for info in files.children(site):
+        if not info.endswith((".dist-info", ".egg-info")):
+            continue
+        places = (f"{info}/METADATA", f"{info}/PKG-INFO", info)
+        fields = email.message_from_string(next(filter(None, map(files.text, places)), ""))
+        if not (fields["Name"] and fields["Version"]):
+            continue
+        requires = fields.get_all("Requires-Dist", [])
+        if not requires and (legacy := files.on_host(f"{info}/requires.txt")):
+            requires = metadata.PathDistribution(legacy.parent).requires or []
+        rows = filter(None, csv.reader(files.text(f"{info}/RECORD").splitlines()))
+        yield Distribution(
+            canonicalize_name(str(fields["Name"])),
+            str(fields["Version"]),
+            info,
+            list(_parsed(requires)),
+            {posixpath.normpath(posixpath.join(site, row[0])): "".join(row[1:2]) for row in rows},
+            files.text(f"{info}/top_level.txt").split(),
+        )
+
+
+def _parsed(requirements: Sequence[str]) -> Iterator[Requirement]:
+    for text in requirements:
+        try:
+            yield Requirement(str(text))
+        except InvalidRequirement:
+            continue  # pip ignores these too.

@@ -1,0 +1,120 @@
+"""Runs the checks, applies the waivers, and words the result."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from verlforge.audit.budget import check_budget
+from verlforge.audit.finding import Finding, Note, Result
+from verlforge.audit.gpu_code import check_gpu_code
+from verlforge.audit.image import Image
+from verlforge.audit.imports import check_imports
+from verlforge.audit.leaks import check_leaks
+from verlforge.audit.linking import check_linking
+from verlforge.audit.names import check_names
+from verlforge.audit.one_stack import check_one_stack, torch_vendor
+from verlforge.audit.packages import Packages
+from verlforge.audit.python import Python
+from verlforge.audit.subject import Subject
+from verlforge.stack.audit import AuditSettings, Check, Waiver
+from verlforge.stack.model import vendor_of
+
+FORMAT = 1
+CHECKS: Mapping[Check, Callable[[Subject], Iterator[Result]]] = {
+    "linking": check_linking,
+    "gpu-code": check_gpu_code,
+    "one-stack": check_one_stack,
+    "imports": check_imports,
+    "names": check_names,
+    "budget": check_budget,
+    "leaks": check_leaks,
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: Sequence[Finding]
+    waived: Sequence[tuple[Finding, Waiver]]
+    notes: Sequence[Note]
+
+    def to_json(self) -> dict[str, Any]:
+        def noted(optional: bool) -> list[dict[str, str]]:
+            chosen = (note for note in self.notes if note.optional == optional)
+            return [{"check": n.check, "package": n.package, "what": n.text} for n in chosen]
+
+        return {
+            "format": FORMAT,
+            "findings": list(map(dataclasses.asdict, self.findings)),
+            "waived": [{**dataclasses.asdict(f), "reason": w.reason} for f, w in self.waived],
+            "not_checked": noted(False),
+            "optional": noted(True),
+        }
+
+    def lines(self) -> Iterator[str]:
+        for optional, title in ((True, "Optional and absent"), (False, "Not checked")):
+            if notes := [note for note in self.notes if note.optional == optional]:
+                yield f"{title}:"
+                yield from (f"  {f'{n.package}: ' * bool(n.package)}{n.text}" for n in notes)
+        for waiver in dict.fromkeys(waiver for _, waiver in self.waived):
+            yield f"Waived: {waiver.reason}"
+            yield from (
+                f"  {f.package}: {f.file}: {f.cause}" for f, w in self.waived if w == waiver
+            )
+        for finding in self.findings:
+            yield f"\n[{finding.check}] {finding.package}: {finding.file}"
+            yield f"  {finding.cause}\n  Fix: {finding.fix}"
+        yield f"\nFindings: {len(self.findings)}. Waived: {len(self.waived)}."
+
+
+def subject_of(
+    image: Image,
+    settings: AuditSettings,
+    vendor: str = "",
+    architectures: Sequence[str] = (),
+    program: str = "",
+    host_paths: Sequence[str] = (),
+) -> Subject:
+    """What is not given comes from verlforge's labels, and the vendor at last from torch."""
+    python, labels = Python.of(image, program), image.settings.get("Labels") or {}
+    vendor = vendor or next(filter(None, map(vendor_of, architectures)), "")
+    vendor = vendor or labels.get("verlforge.vendor") or torch_vendor(image.files, python)
+    labelled = labels.get("verlforge.architectures", "").split(",")
+    architectures = architectures or [name for name in labelled if vendor_of(name) == vendor]
+    packages = Packages(image.files, python)
+    return Subject(image, python, packages, vendor, architectures, settings, host_paths)
+
+
+def audit(subject: Subject, only: Collection[Check] = CHECKS.keys()) -> Report:
+    # Only the loader can tell that an extension was built against another torch.
+    needed = {*only, *["linking"] * ("one-stack" in only)}
+    results = {
+        r for name in CHECKS if name in needed for r in CHECKS[name](subject) if r.check in only
+    }
+    patterns = [(w, text) for w in subject.settings.waivers if w.check in only for text in w.match]
+    findings, waived, used = [], [], set()
+    for finding in sorted(result for result in results if isinstance(result, Finding)):
+        used.update(covering := [pair for pair in patterns if _covers(*pair, finding)])
+        if covering:
+            waived.append((finding, covering[0][0]))
+        else:
+            findings.append(finding)
+    for waiver, text in (pair for pair in patterns if pair not in used):
+        cause = f"the waiver of '{text}' matches nothing"
+        findings.append(Finding(waiver.check, waiver.package, "waivers", cause, "remove it."))
+    notes = sorted(result for result in results if isinstance(result, Note))
+    notes += [
+        Note(name, "", f"{name}, which was not asked for") for name in CHECKS if name not in only
+    ]
+    return Report(findings, waived, notes)
+
+
+def _covers(waiver: Waiver, pattern: str, finding: Finding) -> bool:
+    return (
+        waiver.check == finding.check
+        and fnmatchcase(finding.package, waiver.package)
+        and fnmatchcase(f"{finding.file}: {finding.cause}", f"*{pattern}*")
+    )

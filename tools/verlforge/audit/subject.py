@@ -1,0 +1,24 @@
+"""All that a check is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from verlforge.audit.image import Image
+from verlforge.audit.packages import Packages
+from verlforge.audit.python import Python
+from verlforge.stack.audit import AuditSettings
+
+
+@dataclass(frozen=True)
+class Subject:
+    image: Image
+    python: Python | None
+    packages: Packages
+    vendor: str
+    """Empty if nothing declares it."""
+    architectures: Sequence[str]
+    settings: AuditSettings
+    host_paths: Sequence[str]
+    """Folders of the machine that built the image."""

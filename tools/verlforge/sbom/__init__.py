@@ -1,0 +1,1 @@
+"""An image's bill of materials, in CycloneDX."""
