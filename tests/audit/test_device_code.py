@@ -59,7 +59,10 @@ def test_hip_bundles_are_read(compile_for, compression):
     assert targets == {"gfx942", "gfx11-generic"}
 
 
-@pytest.mark.parametrize("compression", ["--no-compress", "-Xfatbin -compress-all"])
+@pytest.mark.parametrize(
+    "compression",
+    ["--no-compress", "-Xfatbin -compress-all", "-Xfatbin -compress-all --compress-mode=speed"],
+)
 def test_fat_binaries_are_read_with_their_ptx_and_suffixes(compile_for, compression):
     codes = {
         "80": "compute_80",

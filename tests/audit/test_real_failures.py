@@ -27,7 +27,7 @@ def bare(shared_store):
 
 @pytest.fixture(scope="module")
 def missing_names(shared_store, wheels):
-    """In the CPU image, which has transformers 5, with these packages ahead of its own."""
+    """In the ROCm image, which has transformers 5, with these packages ahead of its own."""
     lab = Lab(shared_store, BuiltImage.load(os.environ["IMAGE"]).trees(shared_store))
     lab.env["PYTHONPATH"] = "/ahead"
     for wheel in wheels("mbridge", "megatron-core", "verl"):
@@ -44,7 +44,7 @@ def test_pyarrow_27_does_not_import_beside_numpy_1(bare, wheels):
 
 
 def test_mbridge_uses_a_member_that_megatron_has_removed(missing_names):
-    [finding] = [f for f in missing_names if "ModelType.encoder_and_decoder" in f]
+    [finding] = [f for f in missing_names if f.startswith("mbridge") and "encoder_and_decoder" in f]
     assert finding.startswith("mbridge: /ahead/mbridge/core/util.py: line ")
     assert finding.endswith("does not exist in megatron-core 0.18.0")
 

@@ -68,14 +68,14 @@ def test_a_push_attaches_the_bill_to_the_image(workspace):
         return subprocess.check_output([os.environ["CRANE"], *arguments])
 
     with registry() as host:
-        workspace.bazel("run", "//images:healthy.push", "--", f"{host}/h:1", "--sbom")
-        digest = crane("digest", f"{host}/h:1").decode().strip()
+        workspace.bazel("run", "//images:healthy.push", "--", f"{host}/healthy:1", "--sbom")
+        digest = crane("digest", f"{host}/healthy:1").decode().strip()
         # Where a registry has no referrers API, the specification lists them under this tag.
-        [referrer] = json.loads(crane("manifest", f"{host}/h:{digest.replace(':', '-')}"))[
+        [referrer] = json.loads(crane("manifest", f"{host}/healthy:{digest.replace(':', '-')}"))[
             "manifests"
         ]
-        artifact = json.loads(crane("manifest", f"{host}/h@{referrer['digest']}"))
-        document = crane("blob", f"{host}/h@{artifact['layers'][0]['digest']}")
+        artifact = json.loads(crane("manifest", f"{host}/healthy@{referrer['digest']}"))
+        document = crane("blob", f"{host}/healthy@{artifact['layers'][0]['digest']}")
     assert referrer["artifactType"] == "application/vnd.cyclonedx+json"
     assert document == built(workspace, "images/healthy.sbom.json")
     assert json.loads(document)["metadata"]["component"]["version"] == digest

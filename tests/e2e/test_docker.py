@@ -88,8 +88,8 @@ def skopeo(*arguments):
 
 def test_push_logs_in_sends_each_blob_once_and_keeps_the_digest(registry, tmp_path):
     def push(tag):
-        reference = f"{registry}/verl:{tag}"
-        return command_of("PUSH", os.environ["CRANE"], reference, DOCKER_CONFIG=str(tmp_path))
+        files, reference = (os.environ["CRANE"], os.environ["SBOM"]), f"{registry}/verl:{tag}"
+        return command_of("PUSH", *files, reference, DOCKER_CONFIG=str(tmp_path))
 
     def uploads():
         return (tmp_path / "registry.log").read_text().count('"PUT /v2/verl/blobs/uploads/')

@@ -18,9 +18,9 @@ _FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
 _FATBIN = struct.Struct("<6xHQ")  # The header's size, and that of the entries after it.
 _FATBIN_ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # Kind, the two sizes, architecture and flags.
 _FATBIN_KINDS = {1: "compute", 2: "sm", 8: "compute"}  # PTX, machine code, and IR to be linked.
-_FATBIN_UNCOMPRESSED = struct.Struct("<56xQ")  # The size, or 0 if it is stored as it is.
-# nvcc also makes an entry for a file with no kernel. Even one kernel takes more bytes than this.
-_EMPTY_BELOW = {"compute": 150, "sm": 1500}
+_FATBIN_CODE = {1: rb"\.(entry|func)", 2: rb"\.text\.", 8: b""}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_SMALL_BYTES = 4096
 _FATBIN_SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _ANY_BUNDLE = re.compile(re.escape(_BUNDLE_MAGIC) + rb"|CCOB[\x01-\x03]\x00[\x00\x01]\x00")
@@ -58,17 +58,23 @@ def cuda_targets(data: _Bytes, section: range) -> set[str]:
             position, end = start + max(header, _FATBIN.size), start + header + size
             while position < end:
                 kind, header, size, number, flags = _FATBIN_ENTRY.unpack_from(data, position)
-                [plain_size] = _FATBIN_UNCOMPRESSED.unpack_from(data, position)
-                position += max(header, _FATBIN_ENTRY.size) + size
-                if (
-                    kind in _FATBIN_KINDS
-                    and (plain_size or size) >= _EMPTY_BELOW[_FATBIN_KINDS[kind]]
+                payload = position + max(header, _FATBIN_ENTRY.size)
+                position = payload + size
+                if kind in _FATBIN_KINDS and (
+                    size > _SMALL_BYTES or _has_code(kind, data[payload:position])
                 ):
                     suffix = "".join(s for bit, s in _FATBIN_SUFFIXES.items() if flags & bit)
                     targets.add(f"{_FATBIN_KINDS[kind]}_{number}{suffix[:1]}")
-    except (struct.error, OverflowError) as error:
+    except (struct.error, OverflowError, zstandard.ZstdError) as error:
         raise UnreadableCodeError(error) from error
     return targets
+
+
+def _has_code(kind: int, payload: bytes) -> bool:
+    """nvcc also makes an entry for a file with no kernel. LZ4 leaves these words readable."""
+    if payload.startswith(_ZSTD_MAGIC):
+        payload = zstandard.ZstdDecompressor().decompressobj().decompress(payload)
+    return bool(re.search(_FATBIN_CODE[kind], payload))
 
 
 def hip_targets(data: _Bytes, section: range) -> set[str]:

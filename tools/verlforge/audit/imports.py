@@ -24,7 +24,7 @@ _LONGEST_MESSAGE = 300
 
 def check_imports(subject: Subject) -> Iterator[Result]:
     if not (python := subject.python):
-        yield Note("imports", "", "anything of Python, because there is none on PATH")
+        yield Note("imports", "", "anything of Python, because there is none on PATH, or no shell")
         return
     yield from _check_permissions(subject, python)
     files = subject.image.files

@@ -66,7 +66,7 @@ class Python:
         folders = image.env["PATH"].split(":")
         paths = (f"{folder}/{name}" for folder in folders for name in ("python3", "python"))
         program = program or next(filter(image.files.on_host, paths), "")
-        return cls(image, program) if program else None
+        return cls(image, program) if program and image.files.on_host("/bin/sh") else None
 
     def ask(self, mode: str, request: Any) -> list[dict[str, Any]]:
         given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
