@@ -111,6 +111,10 @@ audit:
       match: does not exist in amd-aiter
       reason: AMD's only sdist of aiter is older than this vLLM, which has no kernels here anyway.
     - check: names
+      package: flash-linear-attention
+      match: [/triton_ascend/, delta_rule/parallel.py]
+      reason: One is for Ascend NPUs, and none of its layers uses the other.
+    - check: names
       package: verl
       match: [verl/utils/qat/, strategies.base.async_calls, get_dynamic_data_context_parallel_groups]
       reason: These options of verl suit no release that it can be installed with; see docs/images.md.

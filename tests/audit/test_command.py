@@ -113,7 +113,10 @@ def test_a_clean_image_passes_and_says_what_was_not_checked(command, tmp_path):
 
 
 def test_a_waiver_comes_from_a_file_and_needs_a_reason(command, tmp_path):
-    name, waiver = write(tmp_path / "image", layout(LEAKY)), "check: leaks, package: '*'"
+    name, waiver = (
+        write(tmp_path / "image", layout(LEAKY)),
+        "check: leaks, package: '*', match: .netrc",
+    )
     (tmp_path / "s.yaml").write_text(f"format: 1\naudit:\n  waivers: [{{{waiver}}}]")
     assert "s.yaml:3: audit.waivers.reason: this key is required" in command(
         2, name, "--settings=s.yaml"

@@ -18,6 +18,7 @@ def members_used(source):
         "def f():\n  from lib import x",
         "class C:\n  def f(self, a=lib.x): pass",
         "import lib as other\nprint(other.x)",
+        "import lib.x as other\nother.y = 1",
         "if kind == lib.x: pass",
         "try: lib.x\nexcept KeyError: pass",
         "lib.x.y = 1",

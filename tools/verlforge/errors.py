@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -23,6 +24,9 @@ def run_main(main: Callable[[], int | None]) -> NoReturn:
         sys.exit(main())
     except UserError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # As in `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except OSError as error:
         fix = _OS_FIXES.get(error.errno or 0)
         if fix is None:

@@ -23,7 +23,7 @@ def main() -> int:
         report = audit(
             subject_of(image, settings, host_paths=[f"{host.cache_dir}/roots", *output_base])
         )
-    print("\n".join(report.lines()))
+    print("\n".join(report.lines()).encode(errors="backslashreplace").decode())
     return int(bool(report.findings))
 
 

@@ -68,8 +68,13 @@ def _imports(
     """Each bound name, with what is imported and what the name then stands for."""
     for alias in node.names:
         if isinstance(node, ast.Import):
-            top = alias.name.partition(".")[0]
-            yield alias.asname or top, (alias.name, ()), (alias.name if alias.asname else top, ())
+            # Python follows attributes here, and a package may shadow its submodule with one.
+            top, *members = alias.name.split(".")
+            yield (
+                alias.asname or top,
+                (alias.name, ()),
+                (top, tuple(members) if alias.asname else ()),
+            )
         elif node.level or not node.module:
             yield alias.asname or alias.name, None, None
         else:

@@ -20,7 +20,7 @@ class Waiver(Model):
     check: Check
     package: str
     """A shell pattern."""
-    match: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)] = ("*",)
+    match: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)]
     """Shell patterns, each for some part of a finding's `FILE: CAUSE`."""
     reason: Annotated[str, matching(r"(?s).*\S.*", "a reason")]
 
