@@ -20,7 +20,9 @@ def workspace(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("audit"))
     space.declare(["healthy"], ["tiny"])
     try:
-        space.bazel("build", "//images:healthy", "//images:healthy.sbom")
+        space.bazel(
+            "build", "//images:healthy", "//images:healthy.sbom", "//third_party/tiny:healthy"
+        )
         yield space
     finally:
         space.remove()
