@@ -57,7 +57,7 @@ def lock_stack(definition):
         paths = {"PATH": "/bin", "LD_LIBRARY_PATH": "/lib"}
         layers = [_file("blob", "layer", type="made up")]
         sets["base"] = LockedBase(
-            _file("blob", "base"), layers, layout, paths, {"ray": "0"}
+            _file("blob", "base", url="made up"), layers, layout, paths, {"ray": "0"}
         ).records()
     unique = {name: list(dict.fromkeys(files)) for name, files in sets.items()}
     write_lock(definition.lock_file, Lock(definition.requested(), unique))
