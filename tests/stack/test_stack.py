@@ -146,7 +146,7 @@ def test_a_variant_shares_the_lock_until_it_adds_to_what_is_locked():
     definition = load_definition("v")
     assert definition.stack.wheels == ["b", "a==1.0", "c"]
     assert definition.lock_file == Path("images/v/lock.json")
-    variant.write_text("format: 1\nextends: s\narchitectures: [x]")
+    variant.write_text("format: 1\nextends: s\narchitectures: [gfx942]")
     with pytest.raises(UserError, match=r"images/v/stack\.yaml: vendor cuda needs"):
         load_definition("v")
 

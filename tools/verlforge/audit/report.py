@@ -20,8 +20,8 @@ from verlforge.audit.one_stack import check_one_stack, torch_vendor
 from verlforge.audit.packages import Packages
 from verlforge.audit.python import Python
 from verlforge.audit.subject import Subject
+from verlforge.stack.architectures import vendor_of
 from verlforge.stack.audit import AuditSettings, Check, Waiver
-from verlforge.stack.model import vendor_of
 
 FORMAT = 1
 CHECKS: Mapping[Check, Callable[[Subject], Iterator[Result]]] = {

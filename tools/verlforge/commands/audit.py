@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,8 +20,9 @@ from verlforge.audit.subject import Subject
 from verlforge.errors import UserError, run_main
 from verlforge.host.discover import discover
 from verlforge.root.store import Store
+from verlforge.stack.architectures import parse_architectures, vendor_of
 from verlforge.stack.audit import AuditSettings
-from verlforge.stack.model import StackFile, vendor_of
+from verlforge.stack.model import StackFile
 from verlforge.stack.yaml_file import load_yaml
 
 _UNUSABLE = 2
@@ -48,11 +48,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _architectures(text: str) -> list[str]:
-    names = [
-        re.sub(r"^(\d+)\.(\d)", r"sm_\1\2", name) for name in re.findall(r"[^,;\s]+", text.lower())
-    ]
-    vendors = set(map(vendor_of, names))
-    if len(vendors) != 1 or None in vendors:
+    try:
+        names = parse_architectures(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    if len(set(map(vendor_of, names))) != 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a list such as gfx942,gfx950 or sm_90")
     return names
 

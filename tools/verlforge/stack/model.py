@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Self
 
 from pydantic import model_validator
 
 from verlforge.stack.apt import Apt
+from verlforge.stack.architectures import EXAMPLES, Architectures, vendor_of
 from verlforge.stack.audit import AuditSettings
 from verlforge.stack.fields import (
     CondaRequest,
@@ -27,7 +27,6 @@ LOCKED_KEYS = frozenset(
     | {"without_requirements", "native", "vendor"}
 )
 """The keys that decide what is locked."""
-_ARCHITECTURES = {"rocm": (r"gfx\d{2,3}[0-9a-f]", "gfx942"), "cuda": (r"sm_\d{2,3}[af]?", "sm_90")}
 _REFERENCE = r"[\w.-]+(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
 _RecipeName = Annotated[str, matching(r"\w[\w.-]*(/\w[\w.-]*)?", "FOLDER or FOLDER/RECIPE")]
 
@@ -64,7 +63,7 @@ class StackFile(Model):
     notice: str = ""
     """A limit that users must know of. The build prints it and the image carries it as a label."""
     vendor: Vendor | None = None
-    architectures: list[str] = []
+    architectures: Architectures = []
     """The GPUs to compile for, and to keep kernels for."""
     base: Base | None = None
     apt: Apt | None = None
@@ -123,11 +122,6 @@ class Stack(StackFile):
         elif {vendor_of(name) for name in self.architectures} != {self.vendor}:
             raise ValueError(
                 f"vendor {self.vendor} needs `architectures` such as "
-                f"[{_ARCHITECTURES[self.vendor][1]}], not {self.architectures}"
+                f"[{EXAMPLES[self.vendor]}], not {self.architectures}"
             )
         return self
-
-
-def vendor_of(architecture: str) -> str | None:
-    fitting = (v for v, (form, _) in _ARCHITECTURES.items() if re.fullmatch(form, architecture))
-    return next(fitting, None)

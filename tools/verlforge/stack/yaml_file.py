@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +11,7 @@ import pydantic
 import yaml
 
 from verlforge.errors import UserError
-
-# Word processors and web pages put these where a space or a quote was meant.
-_LOOKALIKES = "\u00a0\u200b\u2009\u202f\u2018\u2019\u201c\u201d"
+from verlforge.stack.yaml_text import parse_yaml
 
 
 class Model(pydantic.BaseModel):
@@ -56,20 +53,9 @@ def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
     """Every scalar stays text until the model converts it, so 3.10, 007 and TRUE are kept."""
     fix = f"edit that line; {manual} describes the file."
     try:
-        content = path.read_bytes()
-        _refuse_no_break_spaces(content, path)
-        root = yaml.compose(content, Loader=yaml.SafeLoader)
-        data = _plain(root, path, fix) if root else {}
+        data, root = parse_yaml(path, fix)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.", f"create it as {manual} shows.") from error
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tab = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
-        raise UserError(f"{path}:{line}: not valid YAML: {error.problem}{tab}.", fix) from error
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not UTF-8 text: {error}.", "save it as UTF-8.") from error
-    except RecursionError:
-        raise UserError(f"{path}: an alias refers to itself.", "remove the alias.") from None
     try:
         return model.model_validate(data)
     except pydantic.ValidationError as error:
@@ -81,41 +67,6 @@ def merged(common: Any, special: Any) -> Any:
     if isinstance(common, dict):
         return common | {key: merged(common.get(key), value) for key, value in special.items()}
     return common + special if isinstance(common, list) else special
-
-
-def _refuse_no_break_spaces(content: bytes, path: Path) -> None:
-    """YAML takes one for a letter, and then complains about some other line."""
-    for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
-        if re.match(r" *(-|[\w./-]+:)?\u00a0", line):
-            raise UserError(
-                f"{path}:{number}: there is a no-break space (U+00A0) where YAML needs a space.",
-                "type a plain space in its place.",
-            )
-
-
-def _plain(node: yaml.Node, path: Path, fix: str) -> Any:
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, path, fix) for item in node.value]
-    if isinstance(node, yaml.MappingNode):
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            key, value = str(_plain(key_node, path, fix)), _plain(value_node, path, fix)
-            if key in own:
-                line = key_node.start_mark.line + 1
-                raise UserError(f"{path}:{line}: '{key}' is given twice.", "keep one of the two.")
-            if key == "<<" and isinstance(value, dict):
-                merged.update(value)
-            else:
-                own[key] = value
-        return merged | own
-    if not node.style and (odd := set(_LOOKALIKES) & {node.value[:1], node.value[-1:]}):  # type: ignore[attr-defined]
-        raise UserError(
-            f"{path}:{node.start_mark.line + 1}: {node.value!a} has the typographic character "
-            f"U+{ord(min(odd)):04X}.",
-            "type a plain space or quote in its place.",
-        )
-    return None if node.tag.endswith(":null") else node.value
 
 
 def _describe(error: pydantic.ValidationError, root: yaml.Node | None, path: Path) -> Iterator[str]:
