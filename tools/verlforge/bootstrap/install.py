@@ -11,22 +11,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from verlforge import process
+from verlforge.bootstrap import wheels
 from verlforge.errors import UserError
 from verlforge.files import remove_tree
 from verlforge.host.settings import cache_dir
 from verlforge.lockfile import LockedFile, read_lock
 
-_TOOLCHAIN = Path(__file__).parents[2] / "toolchain"
 _PARALLEL_DOWNLOADS = 6
-# The same wheels on every machine, so that all share one action cache.
-_TOOL_PLATFORM = [
-    "--python-version=3.12",
-    "--ignore-requires-python",  # pip would compare it with the Python that runs pip.
-    "--implementation=cp",
-    *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(28, 16, -1)),
-    "--platform=manylinux2014_x86_64",
-]
 
 
 def installed(name: str) -> Path:
@@ -37,8 +28,8 @@ def installed(name: str) -> Path:
             "use a Linux machine or virtual machine.",
         )
     if name == "packages":
-        return _python_packages("requirements.txt", _TOOL_PLATFORM)
-    files = read_lock(_TOOLCHAIN / "lock.json").files(name)
+        return _python_packages(wheels.TOOL_PACKAGES, wheels.platform_options())
+    files = read_lock(wheels.TOOLCHAIN / "lock.json").files(name)
     return once(name, [file.sha256 for file in files], lambda folder: _unpack(files, folder))
 
 
@@ -60,28 +51,14 @@ def once(name: str, identity: Sequence[str], fill: Callable[[Path], None]) -> Pa
     return folder
 
 
-def _python_packages(requirements: str, target: Sequence[str]) -> Path:
-    file = _TOOLCHAIN / requirements
-
-    def fill(folder: Path) -> None:
-        env = {**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
-        if indexes := env.get("VERLFORGE_PYPI_INDEX", "").split():
-            env.update(PIP_INDEX_URL=indexes[0], PIP_EXTRA_INDEX_URL=" ".join(indexes[1:]))
-        options = ["--require-hashes", "--no-deps", "--only-binary=:all:", "--no-compile", "-qq"]
-        command = [sys.executable, "-m", "pip", "install", *options, *target, f"--target={folder}"]
-        process.run([*command, f"--requirement={file}"], env=env).check(
-            f"pip cannot install {file}",
-            "install pip for python3 (Debian and Ubuntu: python3-pip), and check that it reaches "
-            "its index. VERLFORGE_PYPI_INDEX names another one.",
-        )
-
+def _python_packages(file: Path, target: Sequence[str]) -> Path:
     identity = [file.read_text(), *(target or [sys.implementation.cache_tag])]
-    return once(file.stem, identity, fill)
+    return once(file.stem, identity, lambda folder: wheels.install_wheels(file, target, folder))
 
 
 def use_bootstrap_packages() -> None:
     """Makes the few packages that downloading needs importable in this interpreter."""
-    sys.path.insert(0, str(_python_packages("bootstrap.txt", [])))
+    sys.path.insert(0, str(_python_packages(wheels.BOOTSTRAP_PACKAGES, [])))
 
 
 def _unpack(files: Sequence[LockedFile], folder: Path) -> None:

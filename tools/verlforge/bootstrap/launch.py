@@ -9,10 +9,12 @@ from pathlib import Path
 from verlforge.bootstrap.install import installed, once
 from verlforge.bootstrap.trust_store import PASSWORD, java_trust_store
 from verlforge.host.certificates import ca_bundle
+from verlforge.mirror_folder import MirrorFolder
 
 
 def launch() -> None:
     arguments = sys.argv[1:]
+    MirrorFolder.configured(os.environ)  # One error here, not one from each download.
     # Bazelisk has already chosen the release in .bazelversion when it hands over.
     if not (bazel := os.environ.pop("BAZEL_REAL", "")):
         prefix = installed("bazel")

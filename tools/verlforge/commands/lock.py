@@ -19,7 +19,7 @@ from verlforge.resolve.stack import StackResolver
 from verlforge.resolve.toolchain import FOLDER, TOOLS_LOCK, resolve_tools
 from verlforge.resolve.workbench import Upgrade, Workbench, report
 from verlforge.root.store import Store
-from verlforge.stack.definition import STACK_FILE, Place, load_definition, stack_names
+from verlforge.stack.definition import STACK_FILE, load_definition, stack_names, stacks_with_locks
 from verlforge.stack.source_set import SourceSet
 from verlforge.suite.files import SuiteFiles
 from verlforge.suite.relock import lock_suites
@@ -80,21 +80,12 @@ def _jobs(target: str, source_set: SourceSet, upgrade: Upgrade) -> dict[str, _Jo
     apt_debs = read_lock(TOOLS_LOCK).files("apt")
     if target == "all" and upgrade.names:
         raise UserError("`all` takes no names after --upgrade.", "name the stack that has them.")
-    names = _stacks_with_locks(source_set) if target == "all" else [_enter_stack(target)]
+    names = stacks_with_locks(source_set) if target == "all" else [_enter_stack(target)]
     jobs: dict[str, _Job] = {
         name: functools.partial(_lock_stack, name, source_set, upgrade, apt_debs) for name in names
     }
     with_models = target == "all" and suites.source_set is source_set and suites.config.exists()
     return jobs | models if with_models else jobs
-
-
-def _stacks_with_locks(source_set: SourceSet) -> list[str]:
-    places = [Place(name, source_set) for name in stack_names()]
-    return [
-        place.name
-        for place in places
-        if place.stack_file.exists() and load_definition(place.name, source_set).lockers[0] == place
-    ]
 
 
 def _lock_tools(upgrade: Upgrade, bench: Workbench) -> None:

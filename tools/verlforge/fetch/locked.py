@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote
 
 from verlforge.errors import UserError
+from verlforge.fetch.mirrored import fetch_into
 from verlforge.fetch.simple_index import project_files
 from verlforge.fetch.transfer import Client, TransferError
 from verlforge.files import sha256_of
@@ -26,21 +28,20 @@ def fetch(
     """Writes `target` only once its content has the locked hash."""
     from_debian = file.kind == "deb" and "url" not in file.details
     client = client or Client(settings.ca_bundle, settings.debian_proxy * from_debian)
-    partial = target.with_name(target.name + ".partial")
+    fetch_into(file, target, settings, functools.partial(_download, file, settings, client))
+
+
+def _download(file: LockedFile, settings: HostSettings, client: Client, target: Path) -> None:
     failures: list[TransferError] = []
-    try:
-        for url in _addresses(file, settings, client, failures):
-            try:
-                client.save(url, partial)
-            except TransferError as error:
-                failures.append(error)
-                continue
-            if (found := sha256_of(partial)) == file.sha256:
-                partial.replace(target)
-                return
-            failures.append(TransferError(url, f"SHA-256 is {found}, the lock has {file.sha256}"))
-    finally:
-        partial.unlink(missing_ok=True)
+    for url in _addresses(file, settings, client, failures):
+        try:
+            client.save(url, target)
+        except TransferError as error:
+            failures.append(error)
+            continue
+        if (found := sha256_of(target)) == file.sha256:
+            return
+        failures.append(TransferError(url, f"SHA-256 is {found}, the lock has {file.sha256}"))
     problem = "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)])
     if "url" in file.details:
         raise UserError(problem, fix_at_publisher(file))

@@ -38,6 +38,7 @@ _PASSED_ON = (
     "NETRC",
     "PATH",
     "SSH_AUTH_SOCK",
+    "VERLFORGE_MIRROR_FOLDER",
     *_HUB_VARIABLES,
     *_PROXY_VARIABLES,
     *(name.upper() for name in _PROXY_VARIABLES),

@@ -11,6 +11,7 @@ from pathlib import Path
 from verlforge.errors import UserError
 from verlforge.files import sha256_of
 from verlforge.host.settings import HostSettings
+from verlforge.mirror_folder import MirrorFolder
 from verlforge.models.pin import Pin, PinnedFile
 
 # No loader reads these, and copies in a CI cache often lack them.
@@ -47,6 +48,7 @@ class Hub:
             os.environ["SSL_CERT_FILE"] = settings.ca_bundle
         self._environment = settings.environment
         self._downloads = Path(settings.cache_dir, "hub")
+        self.mirror = MirrorFolder.configured(settings.environment)
         self.address = settings.environment.get("HF_ENDPOINT", "https://huggingface.co")
 
     def user_cache(self) -> Path:

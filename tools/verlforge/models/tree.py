@@ -14,7 +14,7 @@ from verlforge.models.pin import Pin, PinnedFile
 
 
 class _Search:
-    """Tries the flat CI cache, then the user's Hugging Face cache, then the hub.
+    """Tries the flat CI cache, the user's Hugging Face cache, the mirror folder, then the hub.
 
     A copy that is there but faulty is an error: going on would hide it from whoever keeps it.
     """
@@ -49,6 +49,10 @@ class _Search:
         if _is_there(self._snapshot / file.path):
             yield f"Hugging Face cache {self._snapshot}", self._snapshot / file.path
         searched.append(f"Hugging Face cache {self._snapshot}: {file.path} is absent")
+        if mirror := self._hub.mirror:
+            if _is_there(copy := mirror.file(file.sha256)):
+                yield f"mirror {copy}", copy
+            searched.append(f"mirror {mirror.path}: {file.path} is absent")
         pin = self._pin
         try:
             downloaded = self._hub.download(pin.kind, pin.name, pin.commit, file.path)

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from verlforge.fetch.locked import fetch
 from verlforge.files import sha256_of
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import LockedFile
-from verlforge.publisher import locked as publisher
+from verlforge.publisher.locked import fetch_any
 from verlforge.publisher.registry import Registry
 from verlforge.root.store import Store
 
@@ -63,10 +62,7 @@ class Workbench:
             def fill(folder: Path) -> None:
                 report(f"Fetching {file.filename} ({file.size / 1e6:.1f} MB)")
                 folder.mkdir()
-                if file.kind in publisher.KINDS:
-                    publisher.fetch_published(file, folder / file.filename, self.registry)
-                else:
-                    fetch(file, folder / file.filename, self.settings)
+                fetch_any(file, folder / file.filename, self.registry)
 
             return self.store.tree(["download", file.sha256, file.filename], fill) / file.filename
 

@@ -107,6 +107,16 @@ def stack_names() -> list[str]:
     return sorted({file.parent.name for pattern in patterns for file in IMAGES.glob(pattern)})
 
 
+def stacks_with_locks(source_set: SourceSet) -> list[str]:
+    """Those with a lock of their own in this source set."""
+    places = [Place(name, source_set) for name in stack_names()]
+    return [
+        place.name
+        for place in places
+        if place.stack_file.exists() and load_definition(place.name, source_set).lockers[0] == place
+    ]
+
+
 def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Definition:
     files = _lineage(Place.of(name, source_set), source_set)
     place = next(iter(files))

@@ -1,0 +1,50 @@
+"""A machine with no network, no tool and no cache builds the same image from a mirror."""
+
+import subprocess
+
+import pytest
+
+from support.workspace import Workspace
+from verlforge.files import remove_tree
+from verlforge.root.sandbox import BUBBLEWRAP
+
+TARGET = "//images:toy_cpu.digest"
+DIGEST = "bazel-bin/images/toy_cpu.digest"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    space = Workspace(tmp_path)
+    space.declare(["toy_cpu"], [])
+    try:
+        yield space
+    finally:
+        space.remove()
+        for folder in ("mirror", "offline"):
+            remove_tree(tmp_path / folder)
+
+
+def build_offline(workspace, home, **variables):
+    no_network = [BUBBLEWRAP, "--unshare-net", "--dev-bind", "/", "/"]
+    bazel = ["tools/bazel", "--batch", f"--output_user_root={home}/bazel"]
+    return subprocess.run(
+        [*no_network, *bazel, "build", "--noshow_progress", "--disk_cache=", TARGET],
+        cwd=workspace.folder,
+        env=workspace.env | {"VERLFORGE_CACHE": f"{home}/cache", "PIP_RETRIES": "0", **variables},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_a_mirror_is_all_that_a_build_needs(workspace, tmp_path):
+    workspace.bazel("build", TARGET)
+    online = (workspace.folder / DIGEST).read_text()
+    workspace.bazel("run", "//tools:mirror", "--", "../mirror", "toy_cpu")
+    workspace.bazel("shutdown")
+    (workspace.folder / DIGEST).unlink()
+
+    home = tmp_path / "offline"
+    assert "pip cannot install" in build_offline(workspace, home).stderr
+    result = build_offline(workspace, home, VERLFORGE_MIRROR_FOLDER=str(tmp_path / "mirror"))
+    assert result.returncode == 0, result.stderr
+    assert (workspace.folder / DIGEST).read_text() == online

@@ -1,0 +1,1 @@
+"""Exports what builds need into a mirror folder."""
