@@ -14,12 +14,15 @@ def _output(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, **options).stdout
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextlib.contextmanager
 def listening(command):
     """Runs a server whose command has {port} in it, and gives its host and port."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     words = [str(word).format(port=port) for word in command]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

@@ -25,7 +25,7 @@ class Workspace:
             shutil.copy(name, target)
         self.write("tests/BUILD.bazel", "")
         self.nonce, self._log = uuid.uuid4().hex, folder / "log.json"
-        self._output_base = folder / "out"
+        self.output_base, self.wrapper, self.startup = folder / "out", [], []
         settings = load_settings()
         self.env = settings.environment | {
             "VERLFORGE_CACHE": settings.cache_dir,
@@ -36,7 +36,8 @@ class Workspace:
         }
 
     def start(self, command, *arguments):
-        line = ["tools/bazel", f"--output_base={self._output_base}", command]
+        line = [*self.wrapper, "tools/bazel", f"--output_base={self.output_base}"]
+        line += [*self.startup, command]
         if command in ("build", "run", "test"):
             line += ["--noshow_progress", f"--execution_log_json_file={self._log}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -48,14 +49,17 @@ class Workspace:
         assert (process.returncode == 0) == succeeds, output
         return output
 
+    def spawns(self):
+        """The last command's execution log."""
+        return json.loads("[" + self._log.read_text().replace("\n}{", "\n},{") + "]")
+
     def executed(self, mnemonic):
         """The first output of each such action that the last command ran, cache hits aside."""
-        spawns = json.loads("[" + self._log.read_text().replace("\n}{", "\n},{") + "]")
-        ran = [s for s in spawns if s["mnemonic"] == mnemonic and not s.get("cacheHit")]
+        ran = [s for s in self.spawns() if s["mnemonic"] == mnemonic and not s.get("cacheHit")]
         return [Path(spawn["listedOutputs"][0]).name for spawn in ran]
 
     def server_pid(self):
-        return int((self._output_base / "server/server.pid.txt").read_text())
+        return int((self.output_base / "server/server.pid.txt").read_text())
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

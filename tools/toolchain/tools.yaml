@@ -4,7 +4,7 @@ glibc: "2.28"
 conda:
   bazel: [bazel=7.7.1]
   runtime: [python=3.12, bubblewrap]
-  programs: [buildifier, crane]
+  programs: [actionlint, buildifier, crane]
 debian:
   # Bazel's module registry is not one of the registries that a default build may need.
   rules:

@@ -7,6 +7,7 @@ sound because no setting can change an output; every download is checked against
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -58,8 +59,23 @@ def cache_dir(environ: Mapping[str, str]) -> Path:
 
 
 def load_settings() -> HostSettings:
-    """Finds the settings above the working directory. A remote worker has none and needs none."""
+    """Finds the settings above the working directory. A remote worker has none."""
     for folder in Path.cwd().parents:
         if (file := folder / _SETTINGS_FILE).is_file():
             return HostSettings(**json.loads(file.read_text()))
-    return HostSettings(cache_dir=str(cache_dir(os.environ)))
+    return HostSettings(cache_dir=str(worker_cache_dir(Path("/var/tmp"))))
+
+
+def worker_cache_dir(shared: Path) -> Path:
+    """A folder that outlives the action. Its HOME and TMPDIR, if it has them, do not."""
+    folder = shared / f"verlforge-{os.getuid()}"
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700)
+    # Whoever else could write there would choose the compiler.
+    status = folder.lstat() if os.path.lexists(folder) else None
+    if not status or status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise UserError(
+            f"this worker cannot keep roots in {folder}: it must be this user's own folder.",
+            f"make {shared} writable, and remove that path or give it to this user with mode 700.",
+        )
+    return folder

@@ -1,0 +1,1 @@
+"""A remote cache and executor on loopback, from the packages of //images:cluster."""
