@@ -5,6 +5,7 @@ conda:
   bazel: [bazel=7.7.1]
   runtime: [python=3.12, bubblewrap]
   programs: [actionlint, buildifier, crane]
+  ccache: [ccache]  # For the benchmark's peers.
 debian:
   # Bazel's module registry is not one of the registries that a default build may need.
   rules:

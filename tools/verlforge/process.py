@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -61,3 +62,15 @@ def run(
         return Result(127, "", str(error))
     status = done.returncode if done.returncode >= 0 else 128 - done.returncode
     return Result(status, done.stdout or "", done.stderr or "")
+
+
+@contextlib.contextmanager
+def background(command: Sequence[str | Path], log: Path) -> Iterator[Callable[[], bool]]:
+    """Runs a server until the block ends. Gives a function that says whether it still runs."""
+    with log.open("wb") as output:
+        server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    try:
+        yield lambda: server.poll() is None
+    finally:
+        server.terminate()
+        server.wait()

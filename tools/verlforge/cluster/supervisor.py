@@ -10,12 +10,13 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
 from verlforge.cluster import services
-from verlforge.errors import UserError, run_main
+from verlforge.errors import UserError
 from verlforge.files import remove_tree
 from verlforge.host.settings import HostSettings
 from verlforge.image.built import BuiltImage
@@ -40,7 +41,14 @@ class Cluster:
         ready, tell_ready = os.pipe()
         if os.fork() == 0:
             os.setsid()
-            run_main(lambda: self._supervise(image, workers, tell_ready))
+            try:
+                self._supervise(image, workers, tell_ready)
+            except (UserError, OSError) as error:
+                print(f"error: {error}", file=sys.stderr, flush=True)
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(0)  # The caller's own clean-up is not this process's to run.
         os.close(tell_ready)
         return bool(os.read(ready, 1))
 
@@ -99,10 +107,10 @@ def _started(service: services.Service, is_ready: Callable[[], bool]) -> threadi
 
 def _end_children() -> None:
     """Each is a sandbox, which takes all of its processes with it."""
-    for listing in Path("/proc/self/task").glob("*/children"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for child in listing.read_text().split():
-                os.kill(int(child), signal.SIGKILL)
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if b"\nPPid:\t%d\n" % os.getpid() in status.read_bytes():
+                os.kill(int(status.parent.name), signal.SIGKILL)
     for thread in threading.enumerate():
         if thread.daemon:
             thread.join()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os.path import abspath
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ class BuiltImage:
     @classmethod
     def load(cls, description: str | Path) -> BuiltImage:
         return cls(**json.loads(Path(description).read_text()))
+
+    def absolute(self) -> BuiltImage:
+        """For use from another working directory."""
+        layers = [{role: abspath(path) for role, path in layer.items()} for layer in self.layers]
+        return BuiltImage(self.name, abspath(self.manifest), abspath(self.config), layers)
 
     def settings(self) -> dict[str, Any]:
         """The OCI `config` object: Env, Cmd, WorkingDir and Labels."""

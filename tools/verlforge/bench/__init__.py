@@ -1,0 +1,1 @@
+"""Times verlforge and Dockerfiles at the same work."""
