@@ -109,8 +109,8 @@ def processes():
 def compiling_workers():
     """The sandbox of each worker in which a shard's compiler runs at this moment."""
     table, workers = processes(), {}
-    for pid in [pid for pid, (_, command) in table.items() if "--frandom-seed" in command]:
-        in_shard = False
+    for compiler in [pid for pid, (_, command) in table.items() if "--frandom-seed" in command]:
+        pid, in_shard = compiler, False
         while pid in table:
             parent, command = table[pid]
             in_shard |= "shard_action" in command

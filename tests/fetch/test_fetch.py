@@ -10,7 +10,7 @@ from support.packages import locked
 from verlforge.errors import UserError
 from verlforge.fetch.locked import fetch
 from verlforge.fetch.simple_index import project_files
-from verlforge.fetch.transfer import Client
+from verlforge.fetch.transfer import Client, TransferError
 from verlforge.host.settings import HostSettings
 
 CONTENT = random.Random(0).randbytes(3 << 20)
@@ -27,6 +27,46 @@ def test_retries_and_resumes(server, tmp_path):
     server.faults = [503, "cut", 429]
     assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
     assert server.requests[-1][1]["Range"] == f"bytes={1 << 20}-"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(429, "HTTP 429"), (502, "HTTP 502"), ("cut", "the connection failed")]
+)
+def test_a_lasting_fault_is_named_and_nothing_is_left(server, tmp_path, fault, cause):
+    server.files["/noarch/a.conda"], server.faults = CONTENT, [fault] * 4
+    with pytest.raises(UserError, match=f"(?s)cannot fetch a.conda.*{cause}"):
+        get(CONDA, tmp_path, conda_channel=server.url)
+    assert list(tmp_path.iterdir()) == []
+    assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
+
+
+def test_a_stalled_server_is_given_up(server, tmp_path):
+    server.files["/noarch/a.conda"], server.stalls = CONTENT, {"/noarch/a.conda"}
+    settings = HostSettings("", conda_channel=server.url)
+    with pytest.raises(UserError, match="the server stopped answering"):
+        fetch(CONDA, tmp_path / "out", settings, Client(pauses_s=(0,), patience_s=0.3))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_download_stops_soon_after_its_locked_size(server, tmp_path):
+    server.files["/noarch/a.conda"] = CONTENT * 4
+    with pytest.raises(UserError, match=f"more than the expected {CONDA.size} bytes"):
+        get(CONDA, tmp_path, conda_channel=server.url)
+
+
+PAGE_PIECES = ['{"files": [', '{"url": ', '"a"', "1", "}", "]}", "<a href=", "//[", ">", "<![", " "]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(PAGE_PIECES)).map("".join))
+def test_no_index_page_gives_a_traceback(server, page):
+    server.files["/simple/p/"] = page.encode()
+    try:
+        files = project_files(Client(), f"{server.url}/simple", "p")
+    except TransferError as error:
+        assert "not a package index's page" in str(error)
+    else:
+        assert all(isinstance(address, str) for address in files.values())
 
 
 def test_a_changed_file_is_refused_and_nothing_is_left(server, tmp_path):

@@ -21,6 +21,7 @@ _ENDINGS = {"deb": ".deb", "conda": ".conda", "wheel": ".whl"}
 
 def _file(kind, name, **details):
     digest = hashlib.sha256(f"{kind} {name}".encode()).hexdigest()
+    details = dict.fromkeys(("suite", "url", "commit"), "made-up") | details
     return LockedFile(kind, name, "1", name + _ENDINGS.get(kind, ".tar"), 1, digest, details)
 
 

@@ -3,20 +3,26 @@
 import hashlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 
 class FileServer(ThreadingHTTPServer):
-    """`files` maps paths to bytes. Each item of `faults`, a status or "cut", spoils one request."""
+    """`files` maps paths to bytes. Each item of `faults`, a status or "cut", spoils one request.
+
+    A path in `stalls` gets half of its body, and then silence until it is taken out again.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.headers, self.faults, self.requests = {}, {}, [], []
+        self.stalls, self.stalled = set(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *details):
+        self.stalls.clear()
         self.shutdown()
         super().__exit__(*details)
 
@@ -66,7 +72,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+            partly = fault == "cut" or path in self.server.stalls
+            self.wfile.write(body[: len(body) // 2] if partly else body)
+            while path in self.server.stalls:
+                self.server.stalled.set()
+                time.sleep(0.02)
 
     def log_message(self, *_):
         pass

@@ -23,6 +23,14 @@ IMAGE_SET = "image"
 BASE_SET = "base"
 KEYS_SET = "keys"
 _DETAILS_FOR_FETCHING = ("seen", "snapshot", "url", "commit")
+_REQUIRED_DETAILS = {
+    "deb": ("suite",),
+    "conda": ("build",),
+    "git": ("url", "commit"),
+    "file": ("url",),
+    "blob": ("url", "type"),
+}
+_BASE_DETAILS = ("url", "layers", "python", "paths", "provides")
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,11 @@ class LockedFile:
             and file.kind in KINDS
             and isinstance(file.size, int)
             and isinstance(file.details, dict)
+            and all(isinstance(text, str) for text in file.details.values())
             and re.fullmatch("[0-9a-f]{64}", file.sha256)
+            # These become the names of a target and of its file.
+            and re.fullmatch(r"\w[\w.+-]*", file.name, re.ASCII)
+            and re.fullmatch(r"(?!\.\.?$)[^\0-\x1f\\]+", file.path.rpartition("/")[2])
         ):
             raise ValueError(f"the record of {file.name} has a malformed field")
         return file
@@ -93,7 +105,7 @@ def lock_document(path: Path, known_format: int) -> Iterator[Any]:
                 "update verlforge to the release that wrote the lock.",
             )
         yield document
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{path} is not a valid lock: {cause}.",
@@ -106,8 +118,17 @@ def read_lock(path: Path) -> Lock:
         sets: dict[str, list[LockedFile]] = {}
         for record in map(dict, document["files"]):
             for set_name in record.pop("sets"):
-                sets.setdefault(set_name, []).append(LockedFile.from_json(record))
+                sets.setdefault(set_name, []).append(_with_its_details(record))
         return Lock(dict(document["requested"]), sets)
+
+
+def _with_its_details(record: Mapping[str, Any]) -> LockedFile:
+    file = LockedFile.from_json(record)
+    is_base = (file.kind, file.name) == ("blob", "base")
+    for key in _BASE_DETAILS if is_base else _REQUIRED_DETAILS.get(file.kind, ()):
+        if key not in file.details:
+            raise ValueError(f"the record of {file.name} lacks details.{key}")
+    return file
 
 
 def write_lock(path: Path, lock: Lock) -> None:

@@ -17,8 +17,9 @@ from verlforge.audit.leaks import may_hold_credentials
 from verlforge.errors import UserError
 from verlforge.root.store import Store
 from verlforge.unpack import compression
-from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, read_chunks, tar_entries
+from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, read_chunks
 from verlforge.unpack.layers import LayerStacker
+from verlforge.unpack.limits import limited_tar_entries
 from verlforge.unpack.tree import TreeWriter
 
 _MAGIC = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"BZh": ".bz2"}
@@ -138,6 +139,9 @@ def _indexed(
 def _unpack(members: _Members, names: Sequence[str], digests: Sequence[str], folder: Path) -> None:
     stacker = LayerStacker(folder / "root")
     for number, (name, digest) in enumerate(zip(names, digests, strict=True)):
+        with members.open(name) as stream:
+            entries = limited_tar_entries(_decompressed(stream), members.size(name))
+            stacker.stack(_copying_private(entries, TreeWriter(folder / f"private-{number:03}")))
         # The store keeps the tree under these digests, so they must be true.
         with members.open(name) as stream:
             found = hashlib.sha256()
@@ -145,9 +149,6 @@ def _unpack(members: _Members, names: Sequence[str], digests: Sequence[str], fol
                 found.update(chunk)
         if f"sha256:{found.hexdigest()}" != digest:
             raise ValueError(f"{name} is damaged or cut short")
-        with members.open(name) as stream:
-            entries = tar_entries(_decompressed(stream))
-            stacker.stack(_copying_private(entries, TreeWriter(folder / f"private-{number:03}")))
 
 
 def _copying_private(entries: Iterator[Entry], copies: TreeWriter) -> Iterator[Entry]:

@@ -20,7 +20,9 @@ from verlforge.stack.definition import Definition
 _COLD_TARGET, _BUMP_TARGET = 4, 20
 
 
-def assemble_rows(definition: Definition, bump: str, bench: Workbench, peers: bool) -> Iterator[Row]:
+def assemble_rows(
+    definition: Definition, bump: str, bench: Workbench, peers: bool
+) -> Iterator[Row]:
     locked = definition.current_lock().files(IMAGE_SET, "wheel")
     name, _, version = bump.partition("==")
     old = next((wheel for wheel in locked if wheel.name == canonicalize_name(name)), None)

@@ -19,7 +19,10 @@ def measured(work: Callable[[], object]) -> Figures:
     os.sync()  # Earlier writes must not slow this one down.
     began, busy = time.monotonic(), _busy_s()
     work()
-    return {"seconds": round(time.monotonic() - began, 1), "cpu_seconds": round(_busy_s() - busy, 1)}
+    return {
+        "seconds": round(time.monotonic() - began, 1),
+        "cpu_seconds": round(_busy_s() - busy, 1),
+    }
 
 
 def _busy_s() -> float:

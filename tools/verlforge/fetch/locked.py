@@ -35,7 +35,7 @@ def _download(file: LockedFile, settings: HostSettings, client: Client, target: 
     failures: list[TransferError] = []
     for url in _addresses(file, settings, client, failures):
         try:
-            client.save(url, target)
+            client.save(url, target, size=file.size)
         except TransferError as error:
             failures.append(error)
             continue

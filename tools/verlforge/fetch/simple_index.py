@@ -25,13 +25,16 @@ class _Links(HTMLParser):
 def project_files(client: Client, index: str, project: str) -> dict[str, str]:
     """Maps each of the project's file names to its address."""
     page_url, text = client.page(f"{index}/{project}/", _ACCEPT)
+    try:
+        targets = _targets(text)
+        return {filename_of(target): urldefrag(urljoin(page_url, target)).url for target in targets}
+    except (AssertionError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as e:
+        raise TransferError(page_url, "this is not a package index's page") from e
+
+
+def _targets(text: str) -> list[str]:
     if text.lstrip().startswith("{"):
-        try:
-            targets = [file["url"] for file in json.loads(text)["files"]]
-        except (ValueError, KeyError, TypeError) as error:
-            raise TransferError(page_url, "this is not a package index's page") from error
-    else:
-        links = _Links()
-        links.feed(text)
-        targets = links.targets
-    return {filename_of(target): urldefrag(urljoin(page_url, target)).url for target in targets}
+        return [file["url"] for file in json.loads(text)["files"]]
+    links = _Links()
+    links.feed(text)
+    return links.targets

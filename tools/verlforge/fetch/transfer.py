@@ -16,7 +16,8 @@ from verlforge.addresses import without_credentials
 from verlforge.files import CHUNK_SIZE
 
 _T = TypeVar("_T")
-_TIMEOUT_S = (30, 180)
+_PATIENCE_S = 180  # A caching proxy is silent while it fetches a large file.
+_ANY = 1 << 40
 _PASSING_STATUSES = (408, 425, 429)
 
 
@@ -31,8 +32,13 @@ class Client:
     """An HTTP session that also reads `file:` URLs."""
 
     def __init__(
-        self, ca_bundle: str = "", proxy: str = "", pauses_s: tuple[float, ...] = (1, 2, 4, 8)
+        self,
+        ca_bundle: str = "",
+        proxy: str = "",
+        pauses_s: tuple[float, ...] = (1, 2, 4, 8),
+        patience_s: float = _PATIENCE_S,
     ) -> None:
+        self._timeout_s = (min(30, patience_s), patience_s)
         self._session = requests.Session()
         self._verify = ca_bundle or True
         self._proxies = {"http": proxy} if proxy else {}
@@ -59,29 +65,36 @@ class Client:
         elif not local.exists():
             raise TransferError(url, "no such file")
 
-    def save(self, url: str, target: Path, headers: Mapping[str, str] | None = None) -> None:
+    def save(
+        self, url: str, target: Path, headers: Mapping[str, str] | None = None, size: int = _ANY
+    ) -> None:
+        """Stops a server that sends more than `size` bytes."""
         if local := _local_path(url):
             if not local.is_file():
                 raise TransferError(url, "no such file")
             shutil.copyfile(local, target)
             return
         target.write_bytes(b"")
-        self._retry(url, lambda: self._append(url, target, headers or {}))
+        self._retry(url, lambda: self._append(url, target, headers or {}, size))
 
-    def _append(self, url: str, target: Path, headers: Mapping[str, str]) -> None:
+    def _append(self, url: str, target: Path, headers: Mapping[str, str], size: int) -> None:
         done = target.stat().st_size
         resume = {"Range": f"bytes={done}-"} if done else {}
         with self._get(url, {**headers, **resume, "Accept-Encoding": "identity"}) as response:
             resumed = response.status_code == requests.codes.partial_content
             with target.open("ab" if resumed else "wb") as output:
-                output.writelines(response.iter_content(CHUNK_SIZE))
+                for chunk in response.iter_content(CHUNK_SIZE):
+                    output.write(chunk)
+                    # A file that is only a little off is better told by its hash.
+                    if output.tell() > size + CHUNK_SIZE:
+                        raise TransferError(url, f"it sends more than the expected {size} bytes")
 
     def _get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
         response = self._session.get(
             url,
             headers=dict(headers),
             stream=True,
-            timeout=_TIMEOUT_S,
+            timeout=self._timeout_s,
             verify=self._verify,
             proxies=dict(self._proxies),
         )
@@ -107,6 +120,8 @@ def _diagnose(error: requests.RequestException) -> tuple[str, bool]:
         return f"HTTP {status}", status >= 500 or status in _PASSING_STATUSES
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "its certificate is not trusted (SSL_CERT_FILE names the bundle to use)", False
+    if "timed out" in str(error):
+        return "the server stopped answering", True
     if isinstance(error, ValueError):
         return "this is not an http, https or file address", False
     return f"the connection failed ({type(error).__name__})", True

@@ -12,6 +12,7 @@ from typing import TextIO
 
 from verlforge.layer.gzip_members import GzipMembers
 from verlforge.layer.listing import Listed, Owners
+from verlforge.root.trees import HIDING_LAYER
 from verlforge.unpack import tar
 from verlforge.unpack.entry import Entry, Kind, MalformedPackageError
 
@@ -20,13 +21,16 @@ _COPY_FROM_BYTES = 32 * 1024
 
 
 class LayerWriter:
-    def __init__(self, gzip: GzipMembers, listing: TextIO) -> None:
+    def __init__(self, gzip: GzipMembers, listing: TextIO, may_hide: bool) -> None:
+        self._may_hide = may_hide
         self.owners = Owners()
         self._gzip = gzip
         self._listing = listing
 
     def add(self, entries: Iterable[Entry], owner: str) -> None:
         for entry in entries:
+            if "/.wh." in f"/{entry.path}" and not self._may_hide:
+                raise MalformedPackageError(f"/{entry.path} would hide a file of a lower layer")
             self._add_parents(entry.path, owner)
             ordinary_folder = entry.kind is Kind.FOLDER and entry.mode == 0o755
             if not (ordinary_folder and self.owners.content_of(entry.path) == ""):
@@ -77,7 +81,7 @@ def writing_layer(name: str, outputs: Mapping[str, str]) -> Iterator[LayerWriter
     """`outputs` has the paths of the blob, the descriptor and the listing."""
     with Path(outputs["blob"]).open("wb") as blob, Path(outputs["listing"]).open("w") as listing:
         gzip = GzipMembers(blob)
-        yield LayerWriter(gzip, listing)
+        yield LayerWriter(gzip, listing, may_hide=name == HIDING_LAYER)
         gzip.compress(tar.END_OF_ARCHIVE)
         gzip.end_member()
         descriptor = {

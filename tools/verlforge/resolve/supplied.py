@@ -10,14 +10,15 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from verlforge.errors import UserError
 from verlforge.stack.recipe import Recipe
-from verlforge.unpack.conda import conda_entries
 from verlforge.unpack.entry import MalformedPackageError
-from verlforge.unpack.package import reading, source_entries
+from verlforge.unpack.limits import whole_content, whole_member
+from verlforge.unpack.package import package_entries, reading, source_entries
 from verlforge.unpack.python_layout import PythonLayout
 
 _DEFAULT_BACK_END = ["setuptools", "wheel"]
@@ -44,7 +45,7 @@ class Supplied:
             names = [n for n in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n)]
             if not names:
                 raise MalformedPackageError("it has no METADATA")
-            return cls.from_metadata(archive.read(names[0]).decode(errors="replace"))
+            return cls.from_metadata(whole_member(archive, names[0]).decode(errors="replace"))
 
     def as_requirement(self, folder: Path) -> str:
         """Points to a wheel of metadata alone, which uv then holds every other package to."""
@@ -65,8 +66,8 @@ def supplied_by_conda(package: Path, layout: PythonLayout) -> list[Supplied]:
     )
     with reading(package):
         return [
-            Supplied.from_metadata(b"".join(entry.chunks).decode(errors="replace"))
-            for entry in conda_entries(package, layout)
+            Supplied.from_metadata(whole_content(entry).decode(errors="replace"))
+            for entry in package_entries(package, layout)
             if entry.size and re.fullmatch(metadata, entry.path)
         ]
 
@@ -79,7 +80,7 @@ def supplied_by_recipe(recipe: Recipe, archive: Path, origin: str) -> Supplied:
     if recipe.source.sdist:
         published = Supplied.from_metadata(texts.get("PKG-INFO", ""))
         return Supplied(name, version, published.requires, published.extras)
-    project = tomllib.loads(texts.get("pyproject.toml", "")).get("project")
+    project = _pyproject(texts, archive).get("project")
     if not project or "dependencies" in project.get("dynamic", []):
         raise UserError(
             f"{origin}: only running the build would tell what {name} needs at run time.",
@@ -89,14 +90,22 @@ def supplied_by_recipe(recipe: Recipe, archive: Path, origin: str) -> Supplied:
 
 
 def build_requirements(sdist: Path) -> list[str]:
-    project = tomllib.loads(_texts(sdist).get("pyproject.toml", ""))
+    project = _pyproject(_texts(sdist), sdist)
     return list(project.get("build-system", {}).get("requires", _DEFAULT_BACK_END))
+
+
+def _pyproject(texts: dict[str, str], source: Path) -> dict[str, Any]:
+    with reading(source):
+        try:
+            return tomllib.loads(texts.get("pyproject.toml", ""))
+        except tomllib.TOMLDecodeError as error:
+            raise MalformedPackageError(f"pyproject.toml: {error}") from error
 
 
 def _texts(sdist: Path) -> dict[str, str]:
     with reading(sdist):
         return {
-            entry.path.removeprefix("./"): b"".join(entry.chunks).decode(errors="replace")
+            entry.path.removeprefix("./"): whole_content(entry).decode(errors="replace")
             for entry in source_entries(sdist, ".")
             if entry.path.endswith(("PKG-INFO", "pyproject.toml", ".txt"))
         }
@@ -109,6 +118,7 @@ def _requirements(texts: dict[str, str], name: str, origin: str) -> Iterator[str
         line = re.sub(r"(^|\s)#.*", "", line).strip()  # noqa: PLW2901
         if line.startswith("-r "):
             included = posixpath.normpath(posixpath.join(posixpath.dirname(name), line[3:].strip()))
-            yield from _requirements(texts, included, origin)
+            # Emptied, so that files which include each other come to an end.
+            yield from _requirements(texts | {name: ""}, included, origin)
         elif line and not line.startswith("-"):
             yield line

@@ -81,6 +81,8 @@ def _git_address(text: str) -> str:
 def _absolute_path(text: str) -> str:
     if not text.startswith(("/", "${")) or ".." in text.split("/"):
         raise ValueError(f"'{text}' is not an absolute path in the image")
+    if "/.wh." in text or "\0" in text:
+        raise ValueError(f"{text!a} is a name that no file in a layer can have")
     return posixpath.normpath(re.sub("^/+", "/", text))
 
 

@@ -17,8 +17,8 @@ from verlforge.unpack.entry import (
     MalformedPackageError,
     file_entry,
     plain_mode,
-    tar_entries,
 )
+from verlforge.unpack.limits import check_fits_memory, limited_tar_entries, whole_content
 from verlforge.unpack.python_layout import PythonLayout
 
 _METADATA = ("info/index.json", "info/paths.json", "info/link.json")
@@ -30,7 +30,7 @@ def conda_entries(package: Path, layout: PythonLayout) -> Iterator[Entry]:
     Shipped bytecode is left out: it is tied to file times that we replace.
     """
     info = {
-        entry.path: json.loads(b"".join(entry.chunks))
+        entry.path: json.loads(whole_content(entry))
         for entry in _part(package, "info-")
         if entry.path in _METADATA
     }
@@ -77,6 +77,7 @@ def replace_in_binary(chunks: Iterable[bytes], old: bytes, new: bytes) -> Iterat
     unfinished = b""
     for chunk in chunks:
         strings, nul, unfinished = (unfinished + chunk).rpartition(b"\0")
+        check_fits_memory("a string in a binary", len(unfinished))
         yield c_string.sub(lambda m: m[0].replace(old, new).ljust(len(m[0]), b"\0"), strings + nul)
     yield unfinished
 
@@ -92,18 +93,19 @@ def _relocated(entry: Entry, record: Mapping[str, Any], prefix: bytes) -> Entry:
     if record.get("file_mode") == "binary":
         chunks = replace_in_binary(entry.chunks, placeholder, prefix)
         return dataclasses.replace(entry, chunks=chunks)
-    return file_entry(entry.path, b"".join(entry.chunks).replace(placeholder, prefix), entry.mode)
+    return file_entry(entry.path, whole_content(entry).replace(placeholder, prefix), entry.mode)
 
 
 def _part(package: Path, prefix: str) -> Iterator[Entry]:
+    size = package.stat().st_size
     if package.name.endswith(".tar.bz2"):
         with package.open("rb") as stream:
-            yield from tar_entries(decompressed(package.name, stream))
+            yield from limited_tar_entries(decompressed(package.name, stream), size)
         return
     with zipfile.ZipFile(package) as archive:
         for name in archive.namelist():
             if name.startswith(prefix):
                 with archive.open(name) as member:
-                    yield from tar_entries(decompressed(name, member))
+                    yield from limited_tar_entries(decompressed(name, member), size)
                 return
     raise MalformedPackageError(f"it has no {prefix}*.tar.zst")

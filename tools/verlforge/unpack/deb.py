@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from verlforge.unpack.compression import decompressed
-from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, file_entry, tar_entries
+from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, file_entry
+from verlforge.unpack.limits import check_fits_memory, limited_tar_entries
 
 DPKG_INFO = "var/lib/dpkg/info"
 AR_MAGIC = b"!<arch>\n"
@@ -23,11 +24,12 @@ _MERGED_INTO_USR = ("bin/", "sbin/", "lib/", "lib32/", "lib64/", "libx32/")
 
 def control_files(deb: Path) -> dict[str, Entry]:
     """The package's control file, scripts and triggers, held in memory."""
-    return {
-        entry.path: file_entry(entry.path, b"".join(entry.chunks), entry.mode)
-        for entry in _part(deb, "control.tar")
-        if entry.kind is Kind.FILE
-    }
+    files, size = {}, 0
+    for entry in _part(deb, "control.tar"):
+        if entry.kind is Kind.FILE:
+            check_fits_memory("control.tar", size := size + entry.size)
+            files[entry.path] = file_entry(entry.path, b"".join(entry.chunks), entry.mode)
+    return files
 
 
 def deb_entries(deb: Path) -> Iterator[Entry]:
@@ -74,7 +76,8 @@ def _part(deb: Path, prefix: str) -> Iterator[Entry]:
         while header := _AR_HEADER.fullmatch(stream.read(_AR_HEADER_SIZE)):
             name, size = header[1].decode().rstrip("/ "), int(header[2])
             if name.startswith(prefix):
-                yield from tar_entries(decompressed(name, io.BufferedReader(_Member(stream, size))))
+                member = decompressed(name, io.BufferedReader(_Member(stream, size)))
+                yield from limited_tar_entries(member, deb.stat().st_size)
                 return
             stream.seek(size + size % 2, os.SEEK_CUR)
     raise MalformedPackageError(f"it has no {prefix}")

@@ -16,8 +16,14 @@ EPOCH = 946684800
 """The time of every file and the clock of every build: 2000-01-01. Zip files begin in 1980."""
 
 
+# Linux takes 4096 bytes, which must also hold the folder that a tree lies in.
+_MAX_PATH_BYTES, _MAX_NAME_BYTES, _MAX_DEPTH = 2048, 255, 128
+_MAX_HEADER_BYTES = 1 << 20
+_EXTRA_HEADERS = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
 class MalformedPackageError(Exception):
-    """An archive does not follow its format."""
+    """An archive does not follow its format, or is beyond a limit."""
 
 
 class Kind(enum.Enum):
@@ -66,6 +72,14 @@ def relative_path(name: str) -> str:
     path = posixpath.normpath(name.lstrip("/") or ".")
     if path == ".." or path.startswith("../"):
         raise MalformedPackageError(f"the path {name} leads outside the package")
+    encoded = path.encode(errors="surrogateescape")
+    if len(encoded) > _MAX_NAME_BYTES or b"\0" in encoded:
+        parts = encoded.split(b"/")
+        too_long = len(encoded) > _MAX_PATH_BYTES or max(map(len, parts)) > _MAX_NAME_BYTES
+        if too_long or len(parts) > _MAX_DEPTH or b"\0" in encoded:
+            raise MalformedPackageError(
+                f"the path {path[:80]!a} is too long, too deep or has a NUL"
+            )
     return "" if path == "." else path
 
 
@@ -74,9 +88,18 @@ def read_chunks(stream: IO[bytes]) -> Iterator[bytes]:
         yield chunk
 
 
+class _BoundedMember(tarfile.TarInfo):
+    """tarfile reads a header's extension into memory, however large it claims to be."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # Meant to be overridden.
+        if self.size < 0 or (self.type in _EXTRA_HEADERS and self.size > _MAX_HEADER_BYTES):
+            raise MalformedPackageError(f"a header claims {self.size} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+
 def tar_entries(stream: IO[bytes]) -> Iterator[Entry]:
     """Reads an uncompressed tar stream that may only seek forwards. Device nodes are left out."""
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
+    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedMember) as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # Keeps memory flat.
             if (path := relative_path(member.name)) and not member.isdev():
@@ -85,7 +108,12 @@ def tar_entries(stream: IO[bytes]) -> Iterator[Entry]:
 
 def _entry(path: str, member: tarfile.TarInfo, archive: tarfile.TarFile) -> Entry:
     mode, uid, gid = member.mode & 0o7777, member.uid, member.gid
+    if min(member.size, uid, gid) < 0:
+        raise MalformedPackageError(f"/{path} has a negative size or owner")
     if member.issym():
+        encoded = member.linkname.encode(errors="surrogateescape")
+        if not 0 < len(encoded) <= _MAX_PATH_BYTES or b"\0" in encoded:
+            raise MalformedPackageError(f"the link /{path} has no usable target")
         return Entry(path, Kind.SYMLINK, 0o777, target=member.linkname)
     if member.islnk():
         target = relative_path(member.linkname)

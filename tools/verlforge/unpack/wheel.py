@@ -27,6 +27,7 @@ from verlforge.unpack.entry import (
     read_chunks,
     relative_path,
 )
+from verlforge.unpack.limits import Allowance, whole_member
 from verlforge.unpack.python_layout import PythonLayout
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -35,9 +36,12 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 def wheel_entries(wheel: Path, layout: PythonLayout) -> Iterator[Entry]:
     """The wheel's files, its console scripts, and a RECORD with which pip can uninstall them."""
     with zipfile.ZipFile(wheel) as archive, wheel.open("rb") as raw:
+        allowance = Allowance(wheel.stat().st_size)
+        for info in archive.infolist():
+            allowance.take(info.file_size)
         dist_info = _dist_info(archive)
         record_name = f"{dist_info}/RECORD"
-        rows = csv.reader(archive.read(record_name).decode().splitlines())
+        rows = csv.reader(whole_member(archive, record_name).decode().splitlines())
         shipped_hashes = {row[0]: row[1] for row in rows if len(row) > 1}
         record: dict[str, tuple[str, object]] = {}
 
@@ -51,10 +55,10 @@ def wheel_entries(wheel: Path, layout: PythonLayout) -> Iterator[Entry]:
             if name.endswith("/") or name == record_name or "__pycache__/" in name:
                 continue
             path, is_script = _destination(relative_path(name), dist_info, layout)
-            if path in record:
+            if path in record or path == f"{layout.site_packages}/{record_name}":
                 continue
             if is_script and _starts_with_python_shebang(archive, name):
-                body = archive.read(name).partition(b"\n")[2]
+                body = whole_member(archive, name).partition(b"\n")[2]
                 yield recorded(file_entry(path, f"#!{layout.interpreter}\n".encode() + body, 0o755))
             else:
                 entry = _member(archive, raw, archive.getinfo(name), path, is_script)
@@ -90,7 +94,7 @@ def _dist_info(archive: zipfile.ZipFile) -> str:
 def _generated(archive: zipfile.ZipFile, dist_info: str, layout: PythonLayout) -> Iterator[Entry]:
     yield file_entry(f"{layout.site_packages}/{dist_info}/INSTALLER", b"verlforge\n")
     if (name := f"{dist_info}/entry_points.txt") in archive.NameToInfo:
-        for script, module, function, _ in parse_entrypoints(archive.read(name).decode()):
+        for script, module, function, _ in parse_entrypoints(whole_member(archive, name).decode()):
             yield layout.console_script(relative_path(script), module, function)
 
 
@@ -143,9 +147,9 @@ def _inflate(raw: BinaryIO, deflated: Deflated, info: zipfile.ZipInfo) -> Iterat
             data = raw.read(min(left, CHUNK_SIZE))
             left -= len(data)
         chunk = inflater.decompress(data, CHUNK_SIZE)
-        if not (chunk or data):
-            break
         size, crc32 = size + len(chunk), zlib_ng.crc32(chunk, crc32)
+        if size > info.file_size or not (chunk or data):
+            break
         yield chunk
     if (
         left
