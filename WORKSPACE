@@ -1,10 +1,8 @@
 workspace(name = "verlforge")
 
-load("//tools/rules:repositories.bzl", "verlforge_repositories")
+load("//:repositories.bzl", "verlforge_repositories")
 
 verlforge_repositories()
-
-register_toolchains("//tools/toolchain:all")
 
 load("//tests:e2e/services.bzl", "docker_services")
 

@@ -4,6 +4,8 @@
 load("@verlforge_host//:settings.bzl", "SETTINGS_ARE_WRITTEN")
 load(":memory.bzl", "reserving")
 
+visibility("//...")
+
 # Bazel's sandbox would hide the settings and the store of roots. The programs read only what their
 # spec names, and run all code that is not ours inside bubblewrap.
 UNSANDBOXED = {"no-sandbox": "1"} if SETTINGS_ARE_WRITTEN else {}

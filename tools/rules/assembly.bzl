@@ -5,6 +5,8 @@ load(":base.bzl", "base_inputs", "files_by_label")
 load(":image_info.bzl", "ImageInfo", "describe_image", "image_files")
 load(":layers.bzl", "image_layers")
 
+visibility("//...")
+
 def _image_parts_impl(ctx):
     plan = json.decode(ctx.attr.plan)
     files_of = files_by_label(ctx.attr.inputs)

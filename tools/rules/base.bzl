@@ -1,5 +1,7 @@
 """Hands a plan's base image to an action."""
 
+visibility("//...")
+
 def files_by_label(targets):
     """Each target's files, from an attribute that maps targets to their labels in a plan."""
     return {label: target.files.to_list() for target, label in targets.items()}

@@ -2,6 +2,8 @@
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
 
+visibility("//...")
+
 def _failing_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".failed")
     message = ctx.actions.declare_file(ctx.label.name + ".message")

@@ -2,6 +2,9 @@
 
 load(":actions.bzl", "UNSANDBOXED", "program")
 
+# @verlforge_stacks loads it too.
+visibility("public")
+
 LockedFileInfo = provider(
     doc = "A download.",
     fields = {"file": "The File.", "sha256": "Its hash, which the fetch has checked."},

@@ -2,12 +2,14 @@
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
 load("@rules_python//python:defs.bzl", "py_binary", "py_test")
-load("@verlforge_stacks//:plans.bzl", "PLANS")
 load(":actions.bzl", "UNSANDBOXED")
 load(":assembly.bzl", "image_digest", "image_layout", "image_parts")
 load(":failing.bzl", "failing", "failing_test")
+load(":plans.bzl", "stack_plans")
 load(":sbom.bzl", "image_sbom")
 load(":source_package.bzl", "source_package")
+
+visibility("//...")
 
 def _program(main, library, files):
     """The attributes of a Python program whose arguments are these files."""
@@ -30,7 +32,7 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
     """
     common = {"tags": tags, "visibility": visibility}
     missing = "there is no images/{}/stack.yaml.\nFix: write it as docs/stacks.md shows.".format(name)
-    plan = PLANS.get(name, {"error": missing})
+    plan = stack_plans().get(name, {"error": missing})
     if plan["error"]:
         for suffix in ["", ".digest", ".load", ".parts", ".push", ".run", ".sbom"]:
             failing(name = name + suffix, message = plan["error"], **common)

@@ -1,5 +1,7 @@
 """What other rules may know of an image."""
 
+visibility("//...")
+
 ImageInfo = provider(
     doc = "An image as separate files, so that each user asks only for those that it needs.",
     fields = {

@@ -2,6 +2,8 @@
 
 load(":actions.bzl", "run_step")
 
+visibility("//...")
+
 def _layer(ctx, name, step, spec, inputs, more_outputs = [], **kwargs):
     stem = "{}/{}".format(ctx.label.name, name)
     layer = struct(

@@ -1,5 +1,7 @@
 """Tells Bazel's scheduler what an action needs."""
 
+visibility("//...")
+
 # Bazel 7 takes an action's resources only from a top-level function, which gets no argument of
 # ours. Hence one function per size.
 

@@ -1,15 +1,18 @@
 """The targets of one folder of third_party/."""
 
-load("@verlforge_stacks//:plans.bzl", "PLANS")
+load("@rules_python//python:defs.bzl", "py_binary")
 load(":failing.bzl", "failing")
-load(":source_package.bzl", "source_package")
+load(":plans.bzl", "plans_that_borrow", "stack_plans")
+load(":source_package.bzl", "source_package", "source_spec")
+
+visibility("//...")
 
 _NOT_LISTED = """the stack {} does not have {} under `native`.
 Fix: add it there, or add --config=upstream if only that stack has it."""
 
 # buildifier: disable=unnamed-macro
 def native_package(env_flags = {}):
-    """Declares `:IMAGE` for each stack that lists this folder under `native`.
+    """Declares `:IMAGE`, `:IMAGE.patch` and `:IMAGE.shell` for each stack that lists this folder under `native`.
 
     Each builds the folder's recipe for that image. It gives a folder with the wheel or, for a
     recipe with `build.install`, an archive of the installed files.
@@ -20,12 +23,24 @@ def native_package(env_flags = {}):
     """
     folder = native.package_name().rpartition("/")[2]
     common = {"tags": ["manual"], "visibility": ["//visibility:public"]}
-    for image, plan in PLANS.items():
-        if plan["error"]:
-            failing(name = image, message = plan["error"], **common)
-        elif folder in plan["native"]:
-            build = plan["native"][folder]
-            srcs = native.glob([build["source_folder"] + "/**"]) if build["source_folder"] else []
-            source_package(name = image, srcs = srcs, env_flags = env_flags, **(build | common))
-        else:
-            failing(name = image, message = _NOT_LISTED.format(image, folder), **common)
+    for image, plan in (stack_plans() | plans_that_borrow(folder)).items():
+        if plan["error"] or folder not in plan["native"]:
+            for suffix in ["", ".patch", ".shell"]:
+                failing(name = image + suffix, message = plan["error"] or _NOT_LISTED.format(image, folder), **common)
+            continue
+        build = plan["native"][folder]
+        srcs = native.glob([build["source_folder"] + "/**"]) if build["source_folder"] else []
+        attributes = build | common | {"env_flags": env_flags, "srcs": srcs}
+        source_package(name = image, **attributes)
+        source_spec(name = image + ".spec", vendor = plan["vendor"], **attributes)
+        for command in ["patch", "shell"]:
+            main = Label("//tools/verlforge:workshop/{}.py".format(command))
+            py_binary(
+                name = "{}.{}".format(image, command),
+                srcs = [main],
+                args = ["$(execpath :{}.spec)".format(image)],
+                data = [image + ".spec"],
+                main = main,
+                deps = [Label("//tools/verlforge:workshop")],
+                **common
+            )

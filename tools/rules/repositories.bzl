@@ -1,8 +1,10 @@
 """Declares every repository that verlforge needs."""
 
-load(":repository_python.bzl", "run_module", "watch_modules")
+load(":repository_python.bzl", "run_module", "watch_folders", "watch_modules")
 load(":suite_repository.bzl", "suite_repository")
 load(":tool_repositories.bzl", "conda_tools", "debian_rule_set", "python_packages")
+
+visibility("//...")
 
 def _host_impl(repository_ctx):
     watch_modules(repository_ctx, "host")
@@ -37,8 +39,7 @@ def _stacks_impl(repository_ctx):
     watch_modules(repository_ctx, "host", "stack", "unpack")
     repository_ctx.getenv("VERLFORGE_CHECKOUTS")
     repository_ctx.getenv("VERLFORGE_SOURCES")
-    for folder in ["images", "third_party"]:
-        repository_ctx.watch_tree(repository_ctx.workspace_root.get_child(folder))
+    watch_folders(repository_ctx, "images", "third_party")
     repository_ctx.file("BUILD.bazel")  # Makes the folder, into which checkouts are packed.
     found = run_module(repository_ctx, "verlforge.stack", repository_ctx.path("."), working_directory = str(repository_ctx.workspace_root))
     for checkout in found["checkouts"].values():
@@ -68,3 +69,4 @@ def verlforge_repositories():
     _host(name = "verlforge_host")
     _stacks(name = "verlforge_stacks")
     suite_repository(name = "verlforge_suites")
+    native.register_toolchains("@verlforge//tools/toolchain:all")

@@ -1,5 +1,7 @@
 """Runs verlforge's Python from repository rules."""
 
+visibility("//...")
+
 def _sources(repository_ctx):
     return repository_ctx.path(Label("//tools:BUILD.bazel")).dirname
 
@@ -15,6 +17,18 @@ def watch_modules(repository_ctx, *packages):
         for file in folder.readdir(watch = "no"):
             if file.basename.endswith(".py"):
                 repository_ctx.watch(file)
+
+def watch_folders(repository_ctx, *folders):
+    """Reruns the rule when one of these top folders changes, in the workspace or in verlforge.
+
+    Args:
+      repository_ctx: the repository rule's context.
+      *folders: their names. They need not exist.
+    """
+    for top in [repository_ctx.workspace_root, _sources(repository_ctx).dirname]:
+        for folder in folders:
+            path = top.get_child(folder)
+            (repository_ctx.watch_tree if path.exists else repository_ctx.watch)(path)
 
 def _run(repository_ctx, command, search_path, **kwargs):
     environment = {"PYTHONHOME": "", "PYTHONPATH": ":".join([str(path) for path in search_path])}

@@ -4,6 +4,8 @@ load(":actions.bzl", "program", "run_step")
 load(":base.bzl", "files_by_label")
 load(":image_info.bzl", "ImageInfo")
 
+visibility("//...")
+
 def _image_sbom_impl(ctx):
     digest = ctx.attr.parts[ImageInfo].digest
     built = {label: files[0] for label, files in files_by_label(ctx.attr.built).items()}

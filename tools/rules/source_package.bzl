@@ -5,6 +5,8 @@ load(":actions.bzl", "program", "run_step")
 load(":base.bzl", "base_inputs", "files_by_label")
 load(":fetch.bzl", "LockedFileInfo")
 
+visibility("//...")
+
 def _root(ctx):
     """What every step needs: the part of its spec, and its inputs."""
     packages = [target[LockedFileInfo] for target in ctx.attr.root]
@@ -108,34 +110,48 @@ def _source_package_impl(ctx):
         )
     return [DefaultInfo(files = depset(installed))]
 
+def _source_spec_impl(ctx):
+    source = _source(ctx, _root(ctx))
+    output = ctx.actions.declare_file(ctx.label.name + ".json")
+    ctx.actions.write(output, json.encode(source.spec | _build_settings(ctx) | {"label": str(ctx.label), "vendor": ctx.attr.vendor}))
+    return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles(source.inputs))]
+
+_ATTRIBUTES = {
+    "archive": attr.label(allow_single_file = True),
+    "base": attr.string(doc = "The plan's base image, as JSON.", mandatory = True),
+    "base_files": attr.label_keyed_string_dict(doc = "Its files, each with its label in the plan."),
+    "edits": attr.string(doc = "As JSON.", default = "[]"),
+    "env": attr.string_dict(),
+    "env_flags": attr.label_keyed_string_dict(providers = [BuildSettingInfo]),
+    "files": attr.label_list(allow_files = True),
+    "install": attr.string_list(),
+    "memory_mb": attr.int(mandatory = True),
+    "origin": attr.string(doc = "What errors tell the user to edit.", mandatory = True),
+    "patches": attr.label_list(allow_files = True),
+    "prepare": attr.string_list(),
+    "python": attr.string_dict(doc = "The fields of PythonLayout."),
+    "record_jobs": attr.int(mandatory = True),
+    "root": attr.label_list(providers = [LockedFileInfo]),
+    "root_folder": attr.string(),
+    "shards": attr.int(),
+    "source_folder": attr.string(),
+    "source_in_image": attr.string(),
+    "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
+    "srcs": attr.label_list(doc = "The files of `source_folder`.", allow_files = True),
+    "unsharded": attr.string_list(),
+    "_native": program("native_action"),
+    "_shard": program("shard_action"),
+    "_sharded": attr.label(default = "//third_party:sharded"),
+}
+
 source_package = rule(
     doc = "One build of a stack's plan. The attributes follow package.yaml.",
     implementation = _source_package_impl,
-    attrs = {
-        "archive": attr.label(allow_single_file = True),
-        "base": attr.string(doc = "The plan's base image, as JSON.", mandatory = True),
-        "base_files": attr.label_keyed_string_dict(doc = "Its files, each with its label in the plan."),
-        "edits": attr.string(doc = "As JSON.", default = "[]"),
-        "env": attr.string_dict(),
-        "env_flags": attr.label_keyed_string_dict(providers = [BuildSettingInfo]),
-        "files": attr.label_list(allow_files = True),
-        "install": attr.string_list(),
-        "memory_mb": attr.int(mandatory = True),
-        "origin": attr.string(doc = "What errors tell the user to edit.", mandatory = True),
-        "patches": attr.label_list(allow_files = True),
-        "prepare": attr.string_list(),
-        "python": attr.string_dict(doc = "The fields of PythonLayout."),
-        "record_jobs": attr.int(mandatory = True),
-        "root": attr.label_list(providers = [LockedFileInfo]),
-        "root_folder": attr.string(),
-        "shards": attr.int(),
-        "source_folder": attr.string(),
-        "source_in_image": attr.string(),
-        "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
-        "srcs": attr.label_list(doc = "The files of `source_folder`.", allow_files = True),
-        "unsharded": attr.string_list(),
-        "_native": program("native_action"),
-        "_shard": program("shard_action"),
-        "_sharded": attr.label(default = "//third_party:sharded"),
-    },
+    attrs = _ATTRIBUTES,
+)
+
+source_spec = rule(
+    doc = "What that build starts from, for the commands that open it. Nothing is compiled.",
+    implementation = _source_spec_impl,
+    attrs = _ATTRIBUTES | {"vendor": attr.string()},
 )

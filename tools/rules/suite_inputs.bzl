@@ -2,6 +2,8 @@
 
 load(":actions.bzl", "program", "run_step")
 
+visibility("//...")
+
 TreeInfo = provider(
     doc = "One model or data set.",
     fields = {"commit": "Its pin.", "files": "Each File, by its path in the tree.", "path": "KINDs/Org/Name."},

@@ -1,6 +1,8 @@
 """The repository that holds the suites' plan and a developer's checkout."""
 
-load(":repository_python.bzl", "run_module", "watch_modules")
+load(":repository_python.bzl", "run_module", "watch_folders", "watch_modules")
+
+visibility("//...")
 
 # These change when a GPU driver is loaded or replaced.
 _DRIVER_FILES = ["/sys/module/amdgpu/version", "/sys/module/nvidia/version"]
@@ -25,18 +27,17 @@ def _link_checkout(repository_ctx, checkout, test_dir):
 
 def _suites_impl(repository_ctx):
     watch_modules(repository_ctx, "image", "models", "stack", "suite")
-    for folder in ["ci", "images", "third_party"]:
-        path = repository_ctx.workspace_root.get_child(folder)
-        (repository_ctx.watch_tree if path.exists else repository_ctx.watch)(path)
+    watch_folders(repository_ctx, "ci", "images", "third_party")
     for file in _DRIVER_FILES:
         repository_ctx.watch(file)
     repository_ctx.getenv("VERLFORGE_SOURCES")
     repository_ctx.getenv("VERL_CHECKOUT")
-    plan = run_module(repository_ctx, "verlforge.suite.plan", working_directory = str(repository_ctx.workspace_root))
+    plans = run_module(repository_ctx, "verlforge.suite.plan", working_directory = str(repository_ctx.workspace_root))
+    plan = plans["main"]
     if not plan["error"] and plan["source"]["kind"] == "checkout":
         _link_checkout(repository_ctx, plan["source"].pop("folder"), plan["test_dir"])
     repository_ctx.file("BUILD.bazel", _BUILD)
-    repository_ctx.file("plan.bzl", "PLAN = json.decode({})\n".format(repr(json.encode(plan))))
+    repository_ctx.file("plan.bzl", "PLANS = json.decode({})\n".format(repr(json.encode(plans))))
 
 suite_repository = repository_rule(
     doc = "Read anew by each Bazel server, because the plan also notes this machine's GPUs.",

@@ -2,9 +2,12 @@
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
 load("@rules_python//python:defs.bzl", "py_binary", "py_test")
-load("@verlforge_suites//:plan.bzl", "PLAN")
+load("@verlforge_suites//:plan.bzl", "PLANS")
 load(":failing.bzl", "failing", "failing_test")
+load(":plans.bzl", "of_this_repository")
 load(":suite_inputs.bzl", "git_source", "test_spec", "tree_part")
+
+visibility("//...")
 
 _MANUAL = ["manual"]
 _NO_GPU = "not run: this machine has no AMD or NVIDIA GPU.\nFix: test on one that has, with its driver loaded."
@@ -13,16 +16,16 @@ def _program(module):
     main = Label("//tools/verlforge:suite/{}.py".format(module))
     return {"deps": [Label("//tools/verlforge:suite_runner")], "main": main, "srcs": [main]}
 
-def _test_in_image(name, module, test, image, source, gpus = None, **kwargs):
+def _test_in_image(plan, name, module, test, image, source, gpus = None, **kwargs):
     """A py_test whose key holds only what this one file needs."""
     test_spec(
         name = name + ".spec",
-        image = "//images:{}.parts".format(image),
+        image = image,
         own_file = test["file"] if test.get("own") else None,
         settings = json.encode({
-            "env_vars": PLAN["env_vars"],
+            "env_vars": plan["env_vars"],
             "gpus": gpus,
-            "source_description": PLAN["source"]["description"],
+            "source_description": plan["source"]["description"],
             "test": test,
         }),
         tags = _MANUAL,
@@ -36,20 +39,20 @@ def _test_in_image(name, module, test, image, source, gpus = None, **kwargs):
         **(_program(module) | kwargs)
     )
 
-def _file_test(test, source):
+def _file_test(plan, test, source):
     # The runner makes its own sandbox, from the shared store that Bazel's would hide.
     tags = ["no-sandbox", "cpu:{}".format(test["cpus"]), "resources:memory:{}".format(test["memory_mb"])]
     if not test["gpus"]:
-        _test_in_image(test["name"], "runner", test, PLAN["images"]["cpu"], source, tags = tags, timeout = test["timeout"])
-    elif PLAN["gpus"]["vendor"]:
+        _test_in_image(plan, test["name"], "runner", test, plan["image_labels"]["cpu"], source, tags = tags, timeout = test["timeout"])
+    elif plan["gpus"]["vendor"]:
         tags += _MANUAL + ["exclusive-if-local", "no-remote-exec", "gpus:{}".format(test["gpus"])]
-        image = PLAN["images"][PLAN["gpus"]["vendor"]]
-        _test_in_image(test["name"], "runner", test, image, source, PLAN["gpus"], tags = tags, timeout = test["timeout"])
+        image = plan["image_labels"][plan["gpus"]["vendor"]]
+        _test_in_image(plan, test["name"], "runner", test, image, source, plan["gpus"], tags = tags, timeout = test["timeout"])
     else:
         failing_test(name = test["name"], message = _NO_GPU, tags = _MANUAL)
 
-def _source(name):
-    source = PLAN["source"]
+def _source(plan, name):
+    source = plan["source"]
     if source["kind"] == "git":
         git_source(name = name + ".source", commit = source["commit"], url = source["url"], tags = _MANUAL)
         return {"source_archive": name + ".source"}
@@ -70,34 +73,35 @@ def verl_suites(name):
     Args:
       name: the CPU suite's name.
     """
-    if PLAN["error"]:
-        failing_test(name = name, message = PLAN["error"])
-        failing_test(name = name + "_gpu", message = PLAN["error"], tags = _MANUAL)
-        failing(name = "models", message = PLAN["error"], tags = _MANUAL)
-        failing(name = "summary", message = PLAN["error"], tags = _MANUAL)
+    plan = of_this_repository(PLANS)
+    if plan["error"]:
+        failing_test(name = name, message = plan["error"])
+        failing_test(name = name + "_gpu", message = plan["error"], tags = _MANUAL)
+        failing(name = "models", message = plan["error"], tags = _MANUAL)
+        failing(name = "summary", message = plan["error"], tags = _MANUAL)
         return
 
-    for path, part in PLAN["tree"].items():
+    for path, part in plan["tree"].items():
         if part["error"]:
             failing(name = "tree/" + path, message = part["error"], tags = _MANUAL)
         else:
-            tree_part(name = "tree/" + path, ci_cache = PLAN["ci_cache"], pin = json.encode(part["pin"]), tags = _MANUAL)
-    native.filegroup(name = "models", srcs = [":tree/" + path for path in PLAN["required"]], tags = _MANUAL)
+            tree_part(name = "tree/" + path, ci_cache = plan["ci_cache"], pin = json.encode(part["pin"]), tags = _MANUAL)
+    native.filegroup(name = "models", srcs = [":tree/" + path for path in plan["required"]], tags = _MANUAL)
 
-    source = _source(name)
-    for test in PLAN["tests"]:
-        _file_test(test, source)
+    source = _source(plan, name)
+    for test in plan["tests"]:
+        _file_test(plan, test, source)
     inventory = {
-        "catalog": PLAN["catalog"],
-        "excluded_files": PLAN["excluded_files"],
-        "files": [test["file"] for test in PLAN["tests"] if not test["own"]],
-        "test_dir": PLAN["test_dir"],
+        "catalog": plan["catalog"],
+        "excluded_files": plan["excluded_files"],
+        "files": [test["file"] for test in plan["tests"] if not test["own"]],
+        "test_dir": plan["test_dir"],
     }
-    _test_in_image("inventory", "inventory", inventory, PLAN["images"]["cpu"], source, tags = ["no-sandbox"])
-    _suite(name, ["inventory"] + [test["name"] for test in PLAN["tests"] if not test["gpus"]])
-    _suite(name + "_gpu", [test["name"] for test in PLAN["tests"] if test["gpus"]], _MANUAL)
+    _test_in_image(plan, "inventory", "inventory", inventory, plan["image_labels"]["cpu"], source, tags = ["no-sandbox"])
+    _suite(name, ["inventory"] + [test["name"] for test in plan["tests"] if not test["gpus"]])
+    _suite(name + "_gpu", [test["name"] for test in plan["tests"] if test["gpus"]], _MANUAL)
 
-    write_file(name = "summary.plan", out = "summary.json", content = [json.encode(PLAN)])
+    write_file(name = "summary.plan", out = "summary.json", content = [json.encode(plan)])
     py_binary(
         name = "summary",
         args = ["$(rootpath summary.json)", native.package_name()],

@@ -2,6 +2,8 @@
 
 load(":repository_python.bzl", "installed_tools", "run_module", "watch_modules")
 
+visibility("//...")
+
 def _conda_tools_impl(repository_ctx):
     folder = installed_tools(repository_ctx, repository_ctx.attr.set)
     for child in ["bin", "lib"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -27,6 +28,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def disk_usage(tree: Path) -> int:
+    """A file with several names counts in part."""
+    blocks = 0
+    for parent, _, files in os.walk(tree):
+        for name in [".", *files]:
+            with contextlib.suppress(FileNotFoundError):  # Another build may be at work.
+                status = os.lstat(os.path.join(parent, name))
+                blocks += status.st_blocks // (1 if name == "." else status.st_nlink or 1)
+    return blocks * 512
 
 
 def remove_tree(path: Path) -> None:

@@ -71,6 +71,8 @@ def main() -> None:
     if set(arguments.works) != {"runner"}:
         check_programs(with_docker=arguments.peers)
     os.chdir(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
+    if not Path("tools/verlforge").is_dir():
+        raise UserError("this is not verlforge's own workspace.", "run it in a clone of verlforge.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped.
     settings, rows = discover(os.environ), list[report.Row]()
     try:

@@ -21,6 +21,7 @@ from verlforge.resolve.workbench import Upgrade, Workbench, report
 from verlforge.root.store import Store
 from verlforge.stack.definition import STACK_FILE, load_definition, stack_names, stacks_with_locks
 from verlforge.stack.source_set import SourceSet
+from verlforge.stack.workspace import VERLFORGE, inside, is_borrowed
 from verlforge.suite.files import SuiteFiles
 from verlforge.suite.relock import lock_suites
 
@@ -47,12 +48,17 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     crane, source_set = Path(sys.argv[1]).resolve(), SourceSet(sys.argv[2])
     arguments = _parser().parse_args(sys.argv[3:])
-    os.chdir(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     upgrade = Upgrade(arguments.upgrade == [], frozenset(arguments.upgrade or ()))
+    workspace, name = _locate(arguments.stack)
+    with inside(workspace):
+        _run_jobs(_jobs(name, source_set, upgrade), source_set, crane)
+
+
+def _run_jobs(jobs: dict[str, _Job], source_set: SourceSet, crane: Path) -> None:
     settings = discover(os.environ)
     if settings.ca_bundle:
         os.environ["SSL_CERT_FILE"] = settings.ca_bundle  # rattler reads no other setting.
-    jobs, failed = _jobs(arguments.stack, source_set, upgrade), []
+    failed = []
     for name, job in jobs.items():
         try:
             with Store(settings) as store:
@@ -71,16 +77,20 @@ def main() -> None:
 
 
 def _jobs(target: str, source_set: SourceSet, upgrade: Upgrade) -> dict[str, _Job]:
-    if target == "tools":
+    if target == "tools" and TOOLS_LOCK.exists():
         return {target: functools.partial(_lock_tools, upgrade)}
     suites = SuiteFiles.of(source_set)
     models: dict[str, _Job] = {"models": functools.partial(lock_suites, suites, upgrade)}
     if target == "models":
         return models
-    apt_debs = read_lock(TOOLS_LOCK).files("apt")
+    apt_debs = read_lock(VERLFORGE / TOOLS_LOCK).files("apt")
     if target == "all" and upgrade.names:
         raise UserError("`all` takes no names after --upgrade.", "name the stack that has them.")
-    names = stacks_with_locks(source_set) if target == "all" else [_enter_stack(target)]
+    if target not in (known := [*stack_names(), "models", "all"]):
+        raise UserError(
+            f"there is no images/{target}/{STACK_FILE}.", f"name one of {', '.join(known)}."
+        )
+    names = stacks_with_locks(source_set) if target == "all" else [target]
     jobs: dict[str, _Job] = {
         name: functools.partial(_lock_stack, name, source_set, upgrade, apt_debs) for name in names
     }
@@ -102,6 +112,11 @@ def _lock_stack(
     bench: Workbench,
 ) -> None:
     definition = load_definition(name, source_set)
+    if is_borrowed(definition.lock_file.parent):
+        raise UserError(
+            f"{name} uses verlforge's own {definition.lock_file}, which is locked already.",
+            "to change what is locked, extend the stack and set `wheels`, `native` or the like.",
+        )
     report(f"Locking {definition.stack_file}")
     # A first lock starts from the pins of the stack that this one extends.
     existing = (place.lock_file for place in definition.lockers if place.lock_file.exists())
@@ -116,19 +131,14 @@ def _lock_stack(
     _save(definition.lock_file, previous, lock)
 
 
-def _enter_stack(argument: str) -> str:
-    """Takes cpu, //images:cpu and a path such as images/cpu, and moves to where images/ is."""
+def _locate(argument: str) -> tuple[Path, str]:
+    """The workspace and the name, from cpu, //images:cpu or a path such as images/cpu."""
+    workspace = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     folder = Path(argument.replace(":", "/"))
     folder = folder.parent if folder.suffix == ".yaml" else folder
-    if any(folder.glob("stack*.yaml")):
-        os.chdir(folder.resolve().parents[1])
-    name = folder.name
-    if name not in stack_names():
-        raise UserError(
-            f"there is no images/{name}/{STACK_FILE}.",
-            f"name one of {', '.join([*stack_names(), 'models', 'all', 'tools'])}.",
-        )
-    return name
+    if any((workspace / folder).glob("stack*.yaml")):
+        workspace = (workspace / folder).resolve().parents[1]
+    return workspace, folder.name
 
 
 def _save(path: Path, previous: Lock, lock: Lock) -> None:

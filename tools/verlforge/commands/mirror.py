@@ -20,6 +20,7 @@ from verlforge.publisher.registry import Registry
 from verlforge.resolve.workbench import report
 from verlforge.stack.definition import load_definition, stack_names, stacks_with_locks
 from verlforge.stack.source_set import SourceSet
+from verlforge.stack.workspace import inside
 from verlforge.suite.catalog import load_catalog
 from verlforge.suite.config import load_config
 from verlforge.suite.files import SuiteFiles
@@ -44,10 +45,10 @@ def main() -> None:
     # A shell leaves ~ alone inside quotes.
     folder = Path(arguments.folder).expanduser()
     folder = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), folder).resolve()
-    os.chdir(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     registry = Registry(crane, discover(os.environ))
     wanted = list(files_of_lock(read_lock(TOOLCHAIN / "lock.json"), registry))
-    wanted += wanted_by(arguments.stacks, source_set, registry)
+    with inside(Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))):
+        wanted += wanted_by(arguments.stacks, source_set, registry)
 
     with exclusive(folder) as mirror:
         outcome = export(wanted, mirror)

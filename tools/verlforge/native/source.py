@@ -33,13 +33,17 @@ def add_source(root: BuildRoot, spec: Spec) -> None:
             "correct `source.root_folder`, or list the package that has it under `build.debs`.",
         )
     for patch in spec["patches"]:
-        shutil.copyfile(patch, root.tmp / "next.patch")
-        root.sandbox({}).run([*_PATCH, "--input=/tmp/next.patch"]).check(
-            f"{patch} does not apply",
-            f"remake it against the pinned source, or take it out of {root.origin}.",
-        )
+        apply_patch(root, patch)
     for edit in spec["edits"]:
         _apply_edit(root, edit)
+
+
+def apply_patch(root: BuildRoot, patch: str) -> None:
+    shutil.copyfile(patch, root.tmp / "next.patch")
+    root.sandbox({}).run([*_PATCH, "--input=/tmp/next.patch"]).check(
+        f"{patch} does not apply",
+        f"remake it with this package's `.patch` target, or take it out of {root.origin}.",
+    )
 
 
 def _apply_edit(root: BuildRoot, edit: Spec) -> None:

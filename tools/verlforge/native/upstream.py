@@ -33,20 +33,21 @@ def shim_state(root: BuildRoot) -> Path:
     return folder
 
 
-def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
-    state = shim_state(root)
-    shutil.copyfile(shim.__file__, state / "shim.py")
-    python = shlex.quote(root.layout.interpreter)
-    script = [
-        "exec 2>&1",
-        _HOLD_TORCH.format(site=shlex.quote(f"/{root.layout.site_packages}"), state=shim.STATE),
-        f"{python} -IS {shim.STATE}/shim.py install",
-        *spec["prepare"],
-        *(spec["install"] or [f"{python} {_PIP_WHEEL}"]),
-    ]
+def shim_installer(root: BuildRoot) -> str:
+    """The shell command that puts the shim in place."""
+    shutil.copyfile(shim.__file__, shim_state(root) / "shim.py")
+    return f"{shlex.quote(root.layout.interpreter)} -IS {shim.STATE}/shim.py install"
+
+
+def build_commands(root: BuildRoot, spec: Spec) -> list[str]:
+    """Those that follow `prepare`."""
+    return list(spec["install"]) or [f"{shlex.quote(root.layout.interpreter)} {_PIP_WHEEL}"]
+
+
+def build_environment(spec: Spec, mode: str) -> dict[str, str]:
     # As many as Bazel reserved. A count taken from the machine could reach a command line.
     jobs = str(1 if mode == "direct" else spec["record_jobs"])
-    env = {
+    return {
         "MAX_JOBS": jobs,
         "CMAKE_BUILD_PARALLEL_LEVEL": jobs,
         "NVCC_THREADS": "1",
@@ -55,6 +56,17 @@ def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
         shim.MODE: mode,
         shim.UNSHARDED: json.dumps(spec["unsharded"]),
     }
+
+
+def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
+    state, env = shim_state(root), build_environment(spec, mode)
+    script = [
+        "exec 2>&1",
+        _HOLD_TORCH.format(site=shlex.quote(f"/{root.layout.site_packages}"), state=shim.STATE),
+        shim_installer(root),
+        *spec["prepare"],
+        *build_commands(root, spec),
+    ]
     result = root.sandbox(env).run(["bash", "-euo", "pipefail", "-c", "\n".join(script)])
     if (replaced := state / "replaced").exists():
         raise UserError(
@@ -63,7 +75,7 @@ def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
         )
     fix = (
         "a build has no network and none of this machine's files. Add what it lacks under `build` "
-        "in its package.yaml, or patch it; see docs/native-packages.md."
+        "in its package.yaml, or patch it. To look around, run this target with `.shell` added."
     )
     if (failures := state / "failures").exists():
         if mode == "replay":

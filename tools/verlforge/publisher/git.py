@@ -19,9 +19,7 @@ from verlforge.unpack.tar import tar_chunks
 TOP = "source"
 """The one top folder of an archive."""
 # Outranks the tree's own attributes, so that each file has the very bytes that the commit hashes.
-_NO_CONVERSIONS = (
-    "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n"
-)
+NO_CONVERSIONS = "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n"
 _ALL_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 _REMOTE_PROTOCOLS = "git:http:https:ssh"
 
@@ -48,7 +46,7 @@ class GitTree:
             "git does not run", "install git, which git sources need."
         )
         (self._folder / "info").mkdir()
-        (self._folder / "info/attributes").write_text(_NO_CONVERSIONS)
+        (self._folder / "info/attributes").write_text(NO_CONVERSIONS)
         self.commit = self._fetch(revision)
 
     def write_archive(self, target: Path, with_submodules: bool = True) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from verlforge.files import remove_tree
+from verlforge.files import disk_usage, remove_tree
 from verlforge.host.settings import HostSettings
 
 # Short, because all of an overlay's paths must fit into one page of mount options.
@@ -43,7 +43,7 @@ class Store(contextlib.ExitStack["bool | None"]):
                 if not tree.exists():
                     partial = self.scratch() / "tree"
                     fill(partial)
-                    tree.with_suffix(".use").write_text(str(_disk_usage(partial)))
+                    tree.with_suffix(".use").write_text(str(disk_usage(partial)))
                     partial.rename(tree)
             self._evict()
         return tree
@@ -58,6 +58,11 @@ class Store(contextlib.ExitStack["bool | None"]):
         self.callback(remove_tree, folder)
         folder.mkdir(mode=0o700)
         return folder
+
+    def clear(self) -> None:
+        """Removes every folder that nobody is using."""
+        for use in self._folder.glob("*.use"):
+            self._remove_if_idle(use)
 
     def _evict(self) -> None:
         trees = []
@@ -95,16 +100,6 @@ def _locked(path: Path, operation: int) -> Iterator[IO[str]]:
             if os.fstat(file.fileno()).st_nlink:  # Otherwise it was evicted while we waited.
                 yield file
                 return
-
-
-def _disk_usage(tree: Path) -> int:
-    """A file that trees share counts in part."""
-    total = 0
-    for parent, _, files in os.walk(tree):
-        total += os.lstat(parent).st_blocks
-        for status in (os.lstat(os.path.join(parent, name)) for name in files):
-            total += status.st_blocks // status.st_nlink
-    return total * 512
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Prints the plan of every stack in the working directory, for a repository rule.
+"""Prints the plan of every stack of the working directory's workspace, for a repository rule.
 
 Its one argument is that repository's folder.
 """
@@ -6,22 +6,24 @@ Its one argument is that repository's folder.
 import json
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from verlforge.errors import UserError, run_main
 from verlforge.stack.checkouts import configured_checkouts, pack_checkout
-from verlforge.stack.definition import load_definition, stack_names
+from verlforge.stack.definition import load_definition, own_stack_names
 from verlforge.stack.labels import checkout_name, fetch_name
 from verlforge.stack.plan import Planner
 from verlforge.stack.source_set import SourceSet
+from verlforge.stack.workspace import VERLFORGE, inside
 
 
-def main() -> None:
-    source_set, checkouts = SourceSet.configured(), configured_checkouts(os.environ)
+def _plans(
+    source_set: SourceSet, checkouts: Collection[str], downloads: dict[str, Any]
+) -> dict[str, Any]:
     plans: dict[str, Any] = {}
-    downloads: dict[str, Any] = {}
-    for name in stack_names():
+    for name in own_stack_names():
         try:
             definition = load_definition(name, source_set)
             lock = definition.current_lock()
@@ -32,6 +34,17 @@ def main() -> None:
             continue
         for files in lock.sets.values():
             downloads |= {fetch_name(file): file.for_fetching().to_json() for file in files}
+    return plans
+
+
+def main() -> None:
+    source_set, downloads = SourceSet.configured(), dict[str, Any]()
+    with inside(Path.cwd()) as is_another:
+        checkouts = configured_checkouts(os.environ)
+        plans = {"main": _plans(source_set, checkouts, downloads)}
+    if is_another:
+        with inside(VERLFORGE):
+            plans["verlforge"] = _plans(source_set, checkouts, downloads)
     for folder, checkout in checkouts.items():
         pack_checkout(checkout, Path(sys.argv[1], checkout_name(folder)))
     packed = {checkout_name(folder): str(checkout) for folder, checkout in checkouts.items()}

@@ -16,6 +16,7 @@ from verlforge.lockfile import Lock, read_lock
 from verlforge.stack.model import LOCKED_KEYS, Stack, StackFile
 from verlforge.stack.recipe import Recipe
 from verlforge.stack.source_set import SourceSet
+from verlforge.stack.workspace import is_borrowed
 from verlforge.stack.yaml_file import load_yaml, merged
 
 IMAGES = Path("images")
@@ -107,9 +108,13 @@ def stack_names() -> list[str]:
     return sorted({file.parent.name for pattern in patterns for file in IMAGES.glob(pattern)})
 
 
+def own_stack_names() -> list[str]:
+    return [name for name in stack_names() if not is_borrowed(IMAGES / name)]
+
+
 def stacks_with_locks(source_set: SourceSet) -> list[str]:
     """Those with a lock of their own in this source set."""
-    places = [Place(name, source_set) for name in stack_names()]
+    places = [Place(name, source_set) for name in own_stack_names()]
     return [
         place.name
         for place in places

@@ -15,6 +15,7 @@ from verlforge.stack.grouping import group_into_layers
 from verlforge.stack.inventory import audit_settings, materials
 from verlforge.stack.labels import label_of, labels_of
 from verlforge.stack.variables import expand, extended
+from verlforge.stack.workspace import is_borrowed, label_prefix
 
 _BUILT = ("sdist", "file")
 _SYSTEM_ENV = {
@@ -46,7 +47,9 @@ class Planner:
         return {
             "error": "",
             "notice": self._notice,
+            "vendor": self._stack.vendor,
             "native": {folder: self._builds.native(folder) for folder in self._definition.recipes},
+            "borrowed": [f for f in self._definition.recipes if is_borrowed(THIRD_PARTY / f)],
             "sdists": {file.name: self._builds.sdist(file) for file in sdists},
             "inputs": {label: label for label in [*packages, *keys.values()]} | base_labels(base),
             "base": base,
@@ -116,7 +119,8 @@ class Planner:
         if file.kind not in _BUILT:
             label = label_of(file)
         elif folder := self._folders.get(file.name):
-            label = f"//{THIRD_PARTY}/{folder}:{image}"
+            prefix = label_prefix(THIRD_PARTY / folder)
+            label = f"{prefix}//{THIRD_PARTY}/{folder}:{'main/' * bool(prefix)}{image}"
         else:
             label = f":{image}.sdists/{file.name}"
         rules = [rule for rule in self._stack.prune if fnmatchcase(file.name, rule.package)]

@@ -12,8 +12,9 @@ from typing import Any
 from verlforge.errors import UserError, run_main
 from verlforge.image.gpus import find_gpus
 from verlforge.lockfile import IMAGE_SET
-from verlforge.stack.definition import load_definition
+from verlforge.stack.definition import IMAGES, load_definition
 from verlforge.stack.source_set import SourceSet
+from verlforge.stack.workspace import VERLFORGE, inside, label_prefix
 from verlforge.suite.catalog import FileRecord, load_catalog
 from verlforge.suite.config import load_config
 from verlforge.suite.files import SuiteFiles
@@ -52,6 +53,10 @@ class SuitePlanner:
             "env_vars": config.env_vars,
             "ci_cache": config.ci_model_cache,
             "images": catalog.images.model_dump(),
+            "image_labels": {
+                use: f"{label_prefix(IMAGES / name)}//images:{name}.parts"
+                for use, name in catalog.images
+            },
             "gpus": _detect_gpus(),
             "tests": tests,
             "excluded_files": {
@@ -154,13 +159,20 @@ def _detect_gpus() -> dict[str, Any]:
     return {"vendor": "", "models": [], "driver": ""}
 
 
-def main() -> None:
+def _plan(checkout: str) -> dict[str, Any]:
     try:
-        checkout = os.path.expanduser(os.environ.get("VERL_CHECKOUT", ""))
-        plan = SuitePlanner(SourceSet.configured(), checkout).plan()
+        return SuitePlanner(SourceSet.configured(), checkout).plan()
     except UserError as error:
-        plan = {"error": str(error)}
-    print(json.dumps(plan))
+        return {"error": str(error)}
+
+
+def main() -> None:
+    with inside(Path.cwd()) as is_another:
+        plans = {"main": _plan(os.path.expanduser(os.environ.get("VERL_CHECKOUT", "")))}
+    if is_another:
+        with inside(VERLFORGE):
+            plans["verlforge"] = _plan("")
+    print(json.dumps(plans))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,22 @@
+"""What these commands do first."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from verlforge.action import Spec
+
+
+def open_spec() -> Spec:
+    """Also moves to Bazel's execution root, from which a spec's paths start."""
+    os.chdir(str(Path.cwd()).rpartition("/bazel-out/")[0])
+    return dict(json.loads(Path(sys.argv[1]).read_text()))
+
+
+def leave_interrupts_to_the_child() -> None:
+    """Unlike SIG_IGN, a handler is not inherited."""
+    signal.signal(signal.SIGINT, lambda *_: None)

@@ -1,0 +1,51 @@
+"""Opens a shell, or runs a command, in a package's build root: SPEC_FILE [COMMAND]..."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+
+from verlforge.errors import UserError, run_main
+from verlforge.host.settings import load_settings
+from verlforge.native.build_root import BuildRoot
+from verlforge.native.source import add_source
+from verlforge.native.upstream import build_commands, build_environment, shim_installer
+from verlforge.root.store import Store
+from verlforge.workshop.opening import leave_interrupts_to_the_child, open_spec
+
+_WELCOME = """\
+This is the build root of {}, with the patched source.
+`prepare && build` repeats the build, with no shards. Nothing that you change here is kept."""
+
+
+def _function(name: str, commands: Sequence[str]) -> str:
+    steps = "".join(f"eval {shlex.quote(command)} || return\n" for command in commands)
+    return f"{name}() {{\n{steps}:\n}}\nexport -f {name}"
+
+
+def main() -> int:
+    spec, command = open_spec(), sys.argv[2:]
+    with Store(load_settings()) as store:
+        root = BuildRoot(store, spec)
+        try:
+            add_source(root, spec)
+        except UserError as error:  # That may be the failure to look into.
+            print(f"warning: the source is not whole: {error.problem}", file=sys.stderr)
+        script = [
+            shim_installer(root),
+            _function("prepare", spec["prepare"]),
+            _function("build", build_commands(root, spec)),
+            'exec "$@"',
+        ]
+        if not command:
+            print(_WELCOME.format(root.origin), flush=True)
+        env = {"TERM": os.environ.get("TERM", "dumb"), **build_environment(spec, "direct")}
+        leave_interrupts_to_the_child()
+        line = ["bash", "-c", "\n".join(script), "verlforge", *(command or ["bash"])]
+        return root.sandbox(env).run(line, capture=False).status
+
+
+if __name__ == "__main__":
+    run_main(main)
