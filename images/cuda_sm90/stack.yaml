@@ -72,6 +72,7 @@ prune:
 
 layers:
   patched: [mbridge, qwen-vl-utils]
+  transformers: [transformers]  # It moves with every new model, and has the most Python to compile.
 
 audit:
   max_size_gb: 7

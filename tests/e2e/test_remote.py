@@ -18,8 +18,8 @@ from verlforge.files import remove_tree, sha256_of
 from verlforge.host.settings import load_settings
 from verlforge.root.sandbox import BUBBLEWRAP
 
-DIGEST = "//images:toy_cuda.digest"
-KERNELS = "third_party/toy/src/kernels"
+DIGEST = "//images:toy_cxx.digest"
+SOURCE = "third_party/matcher/src"
 PORT = free_port()
 ADDRESS = f"grpc://127.0.0.1:{PORT}"
 CLUSTER = Path(load_settings().cache_dir, "clusters", str(PORT))
@@ -38,14 +38,14 @@ def cluster(*arguments):
 
 
 def prepare(space, hub):
-    space.declare(["toy_cpu", "toy_cuda"], ["toy"])
+    space.declare(["toy_cxx"], ["matcher"])
     space.env |= {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "HF_TOKEN": ""}
     space.write("user.bazelrc", f"common '--repo_env=VERL_CHECKOUT={space.folder}/verl'")
     space.write("verl/verl/version/version", "0.0.1")
     space.write("verl/tests/test_model_on_cpu.py", READS_A_MODEL)
     space.write("ci/BUILD.bazel", 'load("//:defs.bzl", "verl_suites")\nverl_suites("verl")')
     space.write("ci/verl_config.yml", "verl_config: {required_models: [Org/Tiny]}")
-    images = dict.fromkeys(("cpu", "rocm", "cuda"), "toy_cpu")
+    images = dict.fromkeys(("cpu", "rocm", "cuda"), "toy_cxx")
     space.write("ci/suites.yaml", json.dumps({"format": 1, "images": images}))
 
 
@@ -71,7 +71,7 @@ def space(tmp_path_factory, hub):
 
 
 def digest(space):
-    return (space.folder / "bazel-bin/images/toy_cuda.digest").read_text().strip()
+    return (space.folder / "bazel-bin/images/toy_cxx.digest").read_text().strip()
 
 
 def local_digest(space):
@@ -88,6 +88,10 @@ def ran(space):
         if not spawn.get("cacheHit"):
             places.setdefault(spawn["mnemonic"], set()).add(spawn["runner"])
     return places
+
+
+def stored(digest):
+    return CLUSTER / "server/blobs/cas/objects" / digest[7:9] / digest[9:]
 
 
 def roots():
@@ -109,7 +113,7 @@ def processes():
 def compiling_workers():
     """The sandbox of each worker in which a shard's compiler runs at this moment."""
     table, workers = processes(), {}
-    for compiler in [pid for pid, (_, command) in table.items() if "--frandom-seed" in command]:
+    for compiler in [pid for pid, (_, command) in table.items() if "/cc1plus" in command]:
         pid, in_shard = compiler, False
         while pid in table:
             parent, command = table[pid]
@@ -126,7 +130,7 @@ def build_watching(space, *arguments):
     build = space.start("build", *arguments)
     while build.poll() is None:
         yield build
-        time.sleep(0.05)
+        time.sleep(0.2)
 
 
 def test_a_second_cluster_on_the_port_is_refused_and_harms_nothing(space):
@@ -184,7 +188,7 @@ def test_a_new_runner_executes_and_downloads_nothing(space, hub, tmp_path):
 
 
 def test_a_read_only_run_stores_nothing(space):
-    space.edit("images/toy_cuda/stack.yaml", "format: 1", "format: 1\nworkdir: /proposed")
+    space.edit("images/toy_cxx/stack.yaml", "format: 1", "format: 1\nworkdir: /proposed")
     blobs = set(CLUSTER.glob("server/blobs/cas/objects/*/*"))
     space.bazel("build", "--config=ci_read_only", CACHE[1], DIGEST)
     assert ran(space).keys() == {"TopLayer", "ImageManifest"}
@@ -192,7 +196,7 @@ def test_a_read_only_run_stores_nothing(space):
 
 
 def test_a_killed_workers_shard_goes_to_the_other(space):
-    space.edit(f"{KERNELS}/common.h", "#pragma once", f"#pragma once // {space.nonce}")
+    space.edit(f"{SOURCE}/match.h", "#pragma once", f"#pragma once // {space.nonce}")
     killed = False
     for build in build_watching(space, *REMOTE, DIGEST):  # noqa: B007
         if not killed and (workers := compiling_workers()):
@@ -206,25 +210,21 @@ def test_evicted_blobs_are_made_again(space):
     space.bazel("clean")
     space.bazel("build", *CACHE, DIGEST)
     expected = digest(space)
-    layers = json.loads(Path(CLUSTER, "server/blobs/cas/objects", *blob(expected)).read_text())
+    layers = json.loads(stored(expected).read_text())
     for layer in layers["layers"][-3:]:
-        Path(CLUSTER, "server/blobs/cas/objects", *blob(layer["digest"])).unlink()
-    space.bazel("build", *CACHE, "//images:toy_cuda")
-    layout = space.folder / "bazel-bin/images/toy_cuda"
+        stored(layer["digest"]).unlink()
+    space.bazel("build", *CACHE, "//images:toy_cxx")
+    layout = space.folder / "bazel-bin/images/toy_cxx"
     assert expected in (layout / "index.json").read_text()
     assert all(sha256_of(file) == file.name for file in layout.glob("blobs/sha256/*"))
     assert len(list(layout.glob("blobs/sha256/*"))) == len(layers["layers"]) + 2
 
 
-def blob(digest):
-    return digest[7:9], digest[9:]
-
-
 def test_a_build_outlives_its_cache(space):
-    space.edit(f"{KERNELS}/fill.cu", "\n", f" // {space.nonce}\n")
-    record = f"{space.output_base}/execroot"
+    space.edit(f"{SOURCE}/a.cc", "\n", f" // {space.nonce}\n")
+    action = f"{space.output_base}/execroot"
     for build in build_watching(space, *CACHE, "--remote_retries=1", DIGEST):  # noqa: B007
-        if CLUSTER.exists() and any(record in line for _, line in processes().values()):
+        if CLUSTER.exists() and any(action in line for _, line in processes().values()):
             assert cluster("stop").stdout == "Stopped.\n"
     output = build.communicate()[0]
     assert not CLUSTER.exists() and build.returncode == 0, output
@@ -235,7 +235,7 @@ def test_a_build_outlives_its_cache(space):
 def test_a_stopped_cluster_leaves_no_process_and_gives_a_clear_error(space):
     assert [line for _, line in processes().values() if str(CLUSTER) in line] == []
     assert "No cluster runs" in cluster("stop").stdout
-    space.edit("images/toy_cuda/stack.yaml", "/proposed", "/other")
+    space.edit("images/toy_cxx/stack.yaml", "/proposed", "/other")
     output = space.bazel("build", *REMOTE, "--remote_retries=1", DIGEST, succeeds=False)
     assert "Connection refused" in output and str(PORT) in output
 

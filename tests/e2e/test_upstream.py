@@ -1,9 +1,7 @@
 """The shipped upstream targets, which cannot be built here, at least stay whole. Run in order."""
 
 import contextlib
-import os
 import re
-import tarfile
 
 import pytest
 
@@ -24,8 +22,7 @@ FROM_GIT = {
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("upstream"), with_fixture=False)
-    with tarfile.open(os.environ["SHIPPED"]) as shipped:
-        shipped.extractall(space.folder, filter="data")
+    space.add_shipped()
     for lock in space.folder.glob("**/lock.upstream.json"):
         lock.unlink()
     try:

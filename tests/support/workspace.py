@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tarfile
 import uuid
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Workspace:
         self.write("tests/BUILD.bazel", "")
         self.nonce, self._log = uuid.uuid4().hex, folder / "log.json"
         self.output_base, self.wrapper, self.startup = folder / "out", [], []
+        self.launcher = self.folder / "tools/bazel"
         settings = load_settings()
         self.env = settings.environment | {
             "VERLFORGE_CACHE": settings.cache_dir,
@@ -36,7 +38,7 @@ class Workspace:
         }
 
     def start(self, command, *arguments):
-        line = [*self.wrapper, "tools/bazel", f"--output_base={self.output_base}"]
+        line = [*self.wrapper, self.launcher, f"--output_base={self.output_base}"]
         line += [*self.startup, command]
         if command in ("build", "run", "test"):
             line += ["--noshow_progress", f"--execution_log_json_file={self._log}"]
@@ -64,6 +66,10 @@ class Workspace:
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
+
+    def add_shipped(self):
+        with tarfile.open(os.environ["SHIPPED"]) as shipped:
+            shipped.extractall(self.folder, filter="data")
 
     def declare(self, images, packages):
         targets = "".join(f'verl_image(name = "{image}")\n' for image in images)

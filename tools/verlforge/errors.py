@@ -37,7 +37,7 @@ def run_main(main: Callable[[], int | None]) -> NoReturn:
 
 
 _OS_FIXES = {
-    errno.ENOSPC: "free some disk space, or set VERLFORGE_CACHE to a folder on a larger disk.",
+    errno.ENOSPC: "free some space with //tools:disk, or move VERLFORGE_CACHE to a larger disk.",
     errno.EDQUOT: "free some of your quota, or set VERLFORGE_CACHE to a folder on another disk.",
     errno.EACCES: "give your user access to that path. VERLFORGE_CACHE moves the cache folder.",
     errno.EROFS: "use a writable disk. VERLFORGE_CACHE moves the cache folder.",

@@ -35,7 +35,9 @@ def assemble_rows(
     laps = [dict(zip(lap, bench.downloaded(lap), strict=True)) for lap in (locked, bumped)]
     names = {wheel.name for wheel in locked}
     prune = [rule.model_dump() for rule in definition.stack.prune if rule.package in names]
-    race = Race(definition, bench.store.scratch(), [PIP, FAST] * peers, {"prune": prune})
+    groups = {group: m for group, m in definition.stack.layers.items() if names.issuperset(m)}
+    keys = {"prune": prune, "layers": groups}
+    race = Race(definition, bench.store.scratch(), [PIP, FAST] * peers, keys, old.name)
     cold, after = race.run(laps)
 
     size = sum(wheel.size for wheel in locked) / 1e9

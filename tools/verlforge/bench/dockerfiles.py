@@ -15,15 +15,17 @@ _PIP = "RUN --mount=type=cache,target=/root/.cache/pip pip install"
 _UV = "RUN --mount=source=uv,target=/bin/uv uv pip install --system --no-cache --compile-bytecode"
 
 
-def with_pip(wheels: Sequence[LockedFile], index: str) -> str:
+def with_pip(wheels: Sequence[LockedFile], index: str, _bumped: str) -> str:
     """As in verl's Dockerfile: torch first and then the rest, with pip's cache mounted."""
     return _dockerfile(_PIP, wheels, index, lambda wheel: int(not _comes_with_torch(wheel)))
 
 
-def with_uv(wheels: Sequence[LockedFile], index: str) -> str:
-    """What changes most comes last, and a push has several layers to compress at once."""
+def with_uv(wheels: Sequence[LockedFile], index: str, bumped: str) -> str:
+    """Its author knows which pin will move. A push has several layers to compress at once."""
 
     def step(wheel: LockedFile) -> int:
+        if wheel.name == bumped:
+            return 5
         if _comes_with_torch(wheel):
             return int(not wheel.name.startswith("nvidia-"))
         return 2 if wheel.size > _HEAVY_BYTES else 3 + wheel.filename.endswith("-none-any.whl")

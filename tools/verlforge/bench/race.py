@@ -33,6 +33,7 @@ class Race:
     peers: Sequence[str]
     keys: Mapping[str, Any]
     """What the stack needs in order to hold the wheels."""
+    bumped: str = ""
     watch_memory: bool = False
 
     def run(self, laps: Sequence[Wheels]) -> list[dict[str, Figures]]:
@@ -43,9 +44,9 @@ class Race:
         with package_index(self.folder / "index") as index:
             env, cache = {"VERLFORGE_PYPI_INDEX": index}, f"--disk_cache={self.folder}/ours/cache"
             with scratch_checkout(self.folder / "ours", env, cache) as checkout:
-                results = {OURS: list(self._ours(checkout, laps))}
-                for peer in self.peers:
-                    results[peer] = list(self._peer(peer, checkout, laps, index))
+                # The peers first: each takes its files with it, which halves the disk needed.
+                results = {p: list(self._peer(p, checkout, laps, index)) for p in self.peers}
+                results[OURS] = list(self._ours(checkout, laps))
         return [dict(zip(results, lap, strict=True)) for lap in zip(*results.values(), strict=True)]
 
     def _set_wheels(self, checkout: Checkout, wheels: Wheels) -> None:
@@ -82,7 +83,7 @@ class Race:
             checkout.bazel("run", f"{IMAGE}.load", DOCKER_HOST=docker.host)
             _pushing(docker, context, f"FROM {dockerfiles.BASE}", registry.reference)()
             for wheels in laps:
-                dockerfile = _WRITERS[peer](list(wheels), index)
+                dockerfile = _WRITERS[peer](list(wheels), index, self.bumped)
                 yield registry.measured(_pushing(docker, context, dockerfile, registry.reference))
 
 
