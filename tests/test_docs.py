@@ -1,4 +1,4 @@
-"""The manual names every key and variable that users can set."""
+"""The manual names every key and variable that users can set, and its links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -30,3 +30,11 @@ def keys(*models):
 )
 def test_the_page_names_them_all(page, names):
     assert names - set(re.findall(r"\w+", Path(f"docs/{page}.md").read_text())) == set()
+
+
+@pytest.mark.parametrize("page", [Path("README.md"), *sorted(Path("docs").glob("*.md"))], ids=str)
+def test_links_to_pages_and_headings_hold(page):
+    for target, anchor in re.findall(r"\]\(([\w/-]+\.md)(?:#([^)]*))?\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text())
+        anchors = {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+        assert not anchor or anchor in anchors, f"{target}#{anchor}"

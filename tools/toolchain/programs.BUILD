@@ -1,6 +1,11 @@
 package(default_visibility = ["//visibility:public"])
 
 filegroup(
+    name = "actionlint",
+    srcs = ["bin/actionlint"],
+)
+
+filegroup(
     name = "buildifier",
     srcs = ["bin/buildifier"],
 )
