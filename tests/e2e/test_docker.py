@@ -1,48 +1,28 @@
 """//images:cpu through a real registry and a real Docker daemon, both started here."""
 
 import base64
-import contextlib
 import crypt
 import io
 import json
 import os
-import socket
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
 import docker
 import pytest
 
 from support import packages
+from verlforge.bench.services import empty_docker, free_port, serving
 from verlforge.host.settings import load_settings
 
-SEARCH_PATH = load_settings().environment["PATH"]
+os.environ["PATH"] = load_settings().environment["PATH"]
 LOGIN = "tester:secret"
-
-
-@contextlib.contextmanager
-def service(command, log, family, address):
-    with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env={"PATH": SEARCH_PATH})
-    try:
-        for _ in range(600):
-            with socket.socket(family) as probe:
-                if probe.connect_ex(address) == 0:
-                    break
-            assert process.poll() is None, log.read_text()
-            time.sleep(0.1)
-        yield
-    finally:
-        process.terminate()
-        process.wait()
 
 
 @pytest.fixture
 def registry(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
+    address = ("127.0.0.1", free_port())
+    (tmp_path / "registry").mkdir()
     hashed = crypt.crypt("secret", crypt.mksalt(crypt.METHOD_BLOWFISH, rounds=16))
     (tmp_path / "htpasswd").write_text(f"tester:{hashed}\n")
     host = f"{address[0]}:{address[1]}"
@@ -54,27 +34,16 @@ def registry(tmp_path):
     }
     (tmp_path / "registry.yml").write_text(json.dumps(settings))
     command = ["docker-registry", "serve", tmp_path / "registry.yml"]
-    with service(command, tmp_path / "registry.log", socket.AF_INET, address):
+    with serving(command, tmp_path / "registry", address):
         yield host
-    subprocess.run(["rm", "-rf", tmp_path / "registry"], check=True)
 
 
 @pytest.fixture(scope="module")
-def daemon():
-    # Not under Bazel's temporary folder: a socket's path must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        Path(folder, "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key"}))
-        command = [
-            *["unshare", "--mount", "dockerd"],  # It leaves mounts behind.
-            *(f"--{name}={folder}/{name}" for name in ("data-root", "exec-root", "pidfile")),
-            f"--config-file={folder}/daemon.json",
-            f"--host=unix://{folder}/socket",
-            *["--bridge=none", "--iptables=false", "--ip-forward=false"],
-        ]
-        with service(command, Path(folder, "log"), socket.AF_UNIX, f"{folder}/socket"):
-            host = f"unix://{folder}/socket"
-            assert command_of("LOAD", DOCKER_HOST=host).stdout == "Loaded verlforge/cpu:latest\n"
-            yield docker.DockerClient(host, timeout=600)
+def daemon(tmp_path_factory):
+    with empty_docker(tmp_path_factory.mktemp("docker") / "daemon") as running:
+        loaded = command_of("LOAD", DOCKER_HOST=running.host)
+        assert loaded.stdout == "Loaded verlforge/cpu:latest\n"
+        yield docker.DockerClient(running.host, timeout=600)
 
 
 def command_of(target, *arguments, **env):
@@ -83,7 +52,7 @@ def command_of(target, *arguments, **env):
 
 
 def skopeo(*arguments):
-    return subprocess.check_output(["skopeo", *arguments], env={"PATH": SEARCH_PATH}, text=True)
+    return subprocess.check_output(["skopeo", *arguments], text=True)
 
 
 def test_push_logs_in_sends_each_blob_once_and_keeps_the_digest(registry, tmp_path):
@@ -92,7 +61,7 @@ def test_push_logs_in_sends_each_blob_once_and_keeps_the_digest(registry, tmp_pa
         return command_of("PUSH", *files, reference, DOCKER_CONFIG=str(tmp_path))
 
     def uploads():
-        return (tmp_path / "registry.log").read_text().count('"PUT /v2/verl/blobs/uploads/')
+        return (tmp_path / "registry/log").read_text().count('"PUT /v2/verl/blobs/uploads/')
 
     assert "docker login" in push("one").stderr
     auths = {registry: {"auth": base64.b64encode(LOGIN.encode()).decode()}}

@@ -146,7 +146,7 @@ def test_two_workers_build_the_digest_of_a_local_build(space):
         compiled |= compiling_workers().keys()
     assert build.returncode == 0, build.communicate()[0]
     places = ran(space)
-    assert places.pop("Fetch") == {"local"}
+    assert places.pop("Fetch") == {"worker"}
     assert places.keys() >= {"RecordBuild", "CompileShard", "BuildWheel", "PackLayer"}
     assert set().union(*places.values()) == {"remote"}
     assert len(compiled) == 2

@@ -136,3 +136,24 @@ def test_install_commands_are_matched_to_the_lock(command, findings):
 )
 def test_every_command_gets_an_answer(words):
     assert report_command(" ".join(words), VERSIONS)
+
+
+def test_folded_commands_and_escaped_quotes_read_as_tensorrt_llm_reads_them(tmp_path):
+    text = r"""
+verl_config:
+  install_commands:
+    # A comment between items.
+    - >-
+      git clone -b v1 https://example.invalid/a.git &&
+      (cd a && ARCHS="9.0 10.0" make)
+    - "pip3 install 'b[c]==1'"
+
+  env_vars:
+    - "PATH=\"${TOP}/bin:$PATH\""
+"""
+    found = config(tmp_path, text)
+    assert found.install_commands == [
+        'git clone -b v1 https://example.invalid/a.git && (cd a && ARCHS="9.0 10.0" make)',
+        "pip3 install 'b[c]==1'",
+    ]
+    assert apply_env_vars({"TOP": "/t", "PATH": "/p"}, found.env_vars)["PATH"] == "/t/bin:/p"

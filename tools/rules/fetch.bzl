@@ -19,13 +19,19 @@ def _locked_file_impl(ctx):
     file = ctx.actions.declare_file("{}/{}".format(ctx.label.name, filename))
     needs_client = record["kind"] in ("blob", "git")
     programs = [ctx.file._crane] if needs_client else []
+    arguments = ctx.actions.args().add_all([ctx.attr.record, file] + programs)
+
+    # Only this machine knows its registries and their credentials.
+    requirements = UNSANDBOXED | {"no-remote-exec": "1", "requires-network": "1"}
+    if not needs_client:
+        arguments.set_param_file_format("multiline").use_param_file("@%s", use_always = True)
+        requirements |= {"requires-worker-protocol": "json", "supports-workers": "1"}
     ctx.actions.run(
         executable = ctx.executable._publisher if needs_client else ctx.executable._fetch,
-        arguments = [ctx.attr.record, file.path] + [client.path for client in programs],
+        arguments = [arguments],
         inputs = programs,
         outputs = [file],
-        # Only this machine knows its registries and their credentials.
-        execution_requirements = UNSANDBOXED | {"no-remote-exec": "1", "requires-network": "1"},
+        execution_requirements = requirements,
         resource_set = _waits_on_network,
         mnemonic = "Fetch",
         progress_message = "Fetching {} ({} MB)".format(filename, (record["size"] + 999999) // 1000000),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 
@@ -18,20 +19,32 @@ class UserError(Exception):
         self.fix = fix
 
 
+def report(message: str) -> None:
+    """Tells of progress, or of a failure that does not end the program. One write per line."""
+    sys.stderr.write(f"{message}\n")
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turns the system's errors that a user can mend into a UserError."""
+    try:
+        yield
+    except OSError as error:
+        if fix := _OS_FIXES.get(error.errno or 0):
+            raise UserError(str(error), fix) from error
+        raise
+
+
 def run_main(main: Callable[[], int | None]) -> NoReturn:
     """Runs a program and exits with its status."""
     try:
-        sys.exit(main())
+        with explained():
+            sys.exit(main())
     except UserError as error:
         sys.exit(f"error: {error}")
     except BrokenPipeError:  # As in `| head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
-    except OSError as error:
-        fix = _OS_FIXES.get(error.errno or 0)
-        if fix is None:
-            raise
-        sys.exit(f"error: {error}\nFix: {fix}")
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,11 @@ def run(
         return Result(127, "", str(error))
     status = done.returncode if done.returncode >= 0 else 128 - done.returncode
     return Result(status, done.stdout or "", done.stderr or "")
+
+
+def leave_interrupts_to_children() -> None:
+    """For Ctrl-C in an interactive command. Unlike SIG_IGN, a handler is not inherited."""
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @contextlib.contextmanager

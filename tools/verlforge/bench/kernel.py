@@ -17,7 +17,8 @@ from verlforge.bench.race import system_keys
 from verlforge.bench.report import FAST, OURS, PIP, Row, at_least, ratio
 from verlforge.bench.services import empty_docker
 from verlforge.bootstrap.install import installed
-from verlforge.resolve.workbench import Workbench, report
+from verlforge.errors import report
+from verlforge.resolve.workbench import Workbench
 from verlforge.stack.build_plan import BuildPlanner
 from verlforge.stack.definition import THIRD_PARTY, Definition, build_set
 from verlforge.unpack.package import source_entries

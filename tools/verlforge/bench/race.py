@@ -16,8 +16,8 @@ from verlforge.bench.checkout import IMAGE, Checkout, scratch_checkout
 from verlforge.bench.measure import Figures, watching_memory
 from verlforge.bench.report import FAST, OURS, PIP
 from verlforge.bench.services import Docker, empty_docker, empty_registry, package_index
+from verlforge.errors import report
 from verlforge.lockfile import IMAGE_SET, LockedFile
-from verlforge.resolve.workbench import report
 from verlforge.stack.definition import Definition
 
 Wheels = Mapping[LockedFile, Path]

@@ -11,9 +11,9 @@ from verlforge.bench.measure import Figures, measured
 from verlforge.bench.report import OURS, Row, at_least, ratio
 from verlforge.bench.services import free_port
 from verlforge.cluster.supervisor import Cluster
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.image.built import BuiltImage
-from verlforge.resolve.workbench import Workbench, report
+from verlforge.resolve.workbench import Workbench
 
 _COLD, _TARGET = "verlforge with an empty cache", 10
 _PACKAGES_AND_LAYERS = (".deb", ".conda", ".whl", ".gz", ".tar", ".safetensors")

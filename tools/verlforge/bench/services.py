@@ -75,7 +75,7 @@ def empty_registry(folder: Path) -> Iterator[Registry]:
     folder.mkdir()
     config = folder / "config.yml"
     config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": host}}))
-    with _serving(["docker-registry", "serve", config], folder, ("127.0.0.1", port)):
+    with serving(["docker-registry", "serve", config], folder, ("127.0.0.1", port)):
         yield Registry(f"{host}/bench:latest", folder)
 
 
@@ -109,7 +109,7 @@ def empty_docker(folder: Path) -> Iterator[Docker]:
             *[f"--config-file={config}", f"--host=unix://{short}/socket"],
             *["--bridge=none", "--iptables=false", "--ip-forward=false"],
         ]
-        with _serving(command, folder, f"{short}/socket"):
+        with serving(command, folder, f"{short}/socket"):
             yield Docker(f"unix://{short}/socket")
 
 
@@ -122,9 +122,10 @@ def check_programs(with_docker: bool) -> None:
 
 
 @contextlib.contextmanager
-def _serving(
+def serving(
     command: Sequence[str | Path], folder: Path, address: str | tuple[str, int]
 ) -> Iterator[None]:
+    """Its log lies in `folder`, which is removed afterwards."""
     family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
     with process.background(command, folder / "log") as is_running:
         while True:

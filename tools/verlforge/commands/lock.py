@@ -11,13 +11,13 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from verlforge.errors import UserError, run_main
+from verlforge.errors import UserError, report, run_main
 from verlforge.host.discover import discover
 from verlforge.lockfile import Lock, LockedFile, read_lock, write_lock
 from verlforge.resolve.changes import describe_changes
 from verlforge.resolve.stack import StackResolver
 from verlforge.resolve.toolchain import FOLDER, TOOLS_LOCK, resolve_tools
-from verlforge.resolve.workbench import Upgrade, Workbench, report
+from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.root.store import Store
 from verlforge.stack.definition import STACK_FILE, load_definition, stack_names, stacks_with_locks
 from verlforge.stack.source_set import SourceSet

@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from verlforge.bootstrap.wheels import TOOLCHAIN, export_wheels
-from verlforge.errors import UserError, run_main
+from verlforge.errors import UserError, report, run_main
 from verlforge.host.discover import discover
 from verlforge.lockfile import read_lock
 from verlforge.mirror.export import Wanted, exclusive, export, files_of_lock, files_of_pin
 from verlforge.mirror_folder import VARIABLE
 from verlforge.models.hub import Hub
 from verlforge.publisher.registry import Registry
-from verlforge.resolve.workbench import report
 from verlforge.stack.definition import load_definition, stack_names, stacks_with_locks
 from verlforge.stack.source_set import SourceSet
 from verlforge.stack.workspace import inside

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,8 @@ def fetch_into(file: LockedFile, target: Path, settings: HostSettings, download:
     `download` is for a file that the mirror lacks. It fills and checks the path that it is given.
     """
     mirror = MirrorFolder.configured(settings.environment)
-    partial = target.with_name(target.name + ".partial")
+    # An interrupted build's fetch may still be at work when the next one starts.
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         if not mirror:
             download(partial)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from verlforge.errors import UserError, run_main
 from verlforge.host.settings import load_settings
 from verlforge.image.built import BuiltImage
 from verlforge.image.gpus import find_gpus
+from verlforge.process import leave_interrupts_to_children
 from verlforge.root.sandbox import Mount, Sandbox
 from verlforge.root.store import Store
 
@@ -84,8 +84,7 @@ def main() -> int:
             read_only=arguments.read_only,
             ignore_chown=True,
         )
-        # Ctrl-C is the command's to handle. Unlike SIG_IGN, a handler is not inherited.
-        signal.signal(signal.SIGINT, lambda *_: None)
+        leave_interrupts_to_children()
         return sandbox.run(
             command or image.settings()["Cmd"] or ["/bin/bash"], capture=False
         ).status

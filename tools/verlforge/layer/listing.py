@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import json
+import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -27,21 +29,44 @@ def read_listing(path: Path) -> Iterator[Listed]:
         yield from (Listed(*json.loads(line)) for line in lines)
 
 
+def read_folders_and_links(path: Path) -> Iterator[Listed]:
+    """Much quicker, since it does not parse the rest. A quote inside a path would be escaped."""
+    with path.open(encoding="utf-8") as lines:
+        yield from (Listed(*json.loads(line)) for line in lines if '", "file", ' not in line)
+
+
 class Owners:
     """Remembers what each path holds, and collects the claims that disagree."""
 
     def __init__(self) -> None:
-        self._claims: dict[str, tuple[str, str]] = {}
+        # A temporary database spills to disk, so memory does not grow with the files.
+        self._database = sqlite3.connect("")
+        self._database.execute(
+            "CREATE TABLE claims (path PRIMARY KEY, content, owner) WITHOUT ROWID"
+        )
         self._conflicts: list[str] = []
 
     def content_of(self, path: str) -> str | None:
-        return self._claims[path][0] if path in self._claims else None
+        row = self._run("SELECT content FROM claims WHERE path = ?", path).fetchone()
+        return row and str(row[0].decode(errors="surrogateescape"))
 
     def claim(self, listed: Listed) -> None:
-        content, owner = self._claims.setdefault(listed.path, (listed.content, listed.owner))
+        path, content, owner = listed.path, listed.content, listed.owner
+        if self._run(
+            "INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", path, content, owner
+        ).rowcount:
+            return
         # Bytecode differs only where its source does, and that is reported.
-        if content != listed.content and "/__pycache__/" not in listed.path:
-            self._conflicts.append(f"/{listed.path}: {owner} and {listed.owner}")
+        if self.content_of(path) != content and "/__pycache__/" not in path:
+            [first] = self._run("SELECT owner FROM claims WHERE path = ?", path).fetchone()
+            self._conflicts.append(f"/{path}: {first.decode()} and {owner}")
+
+    def _run(self, statement: str, *texts: str) -> sqlite3.Cursor:
+        try:
+            values = [text.encode(errors="surrogateescape") for text in texts]
+            return self._database.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            raise OSError(errno.ENOSPC, f"cannot write to the temporary folder: {error}") from error
 
     def check(self, stack_file: str) -> None:
         if not self._conflicts:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from verlforge.action import Spec
 from verlforge.errors import UserError
-from verlforge.layer.listing import check_owners, read_listing
+from verlforge.layer.listing import check_owners, read_folders_and_links, read_listing
 from verlforge.layer.writer import writing_layer
 from verlforge.unpack.entry import Entry, Kind, file_entry
 
@@ -34,8 +34,8 @@ def pack_top(spec: Spec) -> None:
 
 def _check_links_survive(below: Sequence[Path], listings: Sequence[Path], spec: Spec) -> None:
     """In a layer, a path through a link does not follow it: its folder takes the link's place."""
-    links = {e.path: e for file in below for e in read_listing(file) if e.kind == "symlink"}
-    for listed in (listed for listing in listings for listed in read_listing(listing)):
+    links = {e.path: e for f in below for e in read_folders_and_links(f) if e.kind == "symlink"}
+    for listed in (listed for listing in listings for listed in read_folders_and_links(listing)):
         if listed.kind == Kind.FOLDER.value and (link := links.get(listed.path)):
             raise UserError(
                 f"{listed.owner} has files under /{link.path}, which {link.owner} made a link to "
@@ -61,7 +61,7 @@ def _folders(listings: Sequence[Path], workdir: str) -> Iterator[Entry]:
     """
     modes = {workdir[1:]: 0o755} if workdir != "/" else {}
     for listing in listings:
-        for listed in read_listing(listing):
+        for listed in read_folders_and_links(listing):
             if listed.kind != Kind.FOLDER.value and listed.path != workdir[1:]:
                 modes.pop(listed.path, None)  # A deb's script may have put a link in its place.
             elif listed.mode in _RESTORED_MODES:

@@ -22,7 +22,7 @@ _COPY_FROM_BYTES = 32 * 1024
 
 class LayerWriter:
     def __init__(self, gzip: GzipMembers, listing: TextIO, may_hide: bool) -> None:
-        self._may_hide = may_hide
+        self._may_hide, self._last_parent = may_hide, ""
         self.owners = Owners()
         self._gzip = gzip
         self._listing = listing
@@ -38,9 +38,10 @@ class LayerWriter:
 
     def _add_parents(self, path: str, owner: str) -> None:
         parent = posixpath.dirname(path)
-        if parent and self.owners.content_of(parent) != "":
+        if parent and parent != self._last_parent and self.owners.content_of(parent) != "":
             self._add_parents(parent, owner)
             self._write(Entry(parent, Kind.FOLDER, 0o755), owner)
+        self._last_parent = parent
 
     def _write(self, entry: Entry, owner: str) -> None:
         digest = hashlib.sha256()

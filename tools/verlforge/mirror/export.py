@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.files import sha256_of
 from verlforge.lockfile import Lock
 from verlforge.mirror_folder import MirrorFolder
@@ -20,7 +20,6 @@ from verlforge.models.pin import Pin
 from verlforge.models.tree import find_files
 from verlforge.publisher.locked import fetch_any
 from verlforge.publisher.registry import Registry
-from verlforge.resolve.workbench import report
 
 _PARALLEL_DOWNLOADS = 6
 

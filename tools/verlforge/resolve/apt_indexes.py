@@ -11,9 +11,8 @@ from pathlib import Path
 from debian.deb822 import Deb822
 
 from verlforge.addresses import without_credentials
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.resolve.apt_root import STATE, AptRoot
-from verlforge.resolve.workbench import report
 from verlforge.root.apt_sources import key_filename, source_stanza
 from verlforge.stack.apt import Archive
 

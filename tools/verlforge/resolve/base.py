@@ -11,10 +11,10 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from verlforge.addresses import repository_of
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.lockfile import Lock, LockedFile
 from verlforge.resolve.supplied import Supplied
-from verlforge.resolve.workbench import Workbench, report
+from verlforge.resolve.workbench import Workbench
 from verlforge.root.base_image import environment_of, flattened
 from verlforge.root.sandbox import FIXED_ENVIRONMENT, Sandbox
 from verlforge.stack.locked_base import NAME, LockedBase

@@ -11,11 +11,11 @@ from urllib.parse import urldefrag
 from packaging.utils import parse_wheel_filename
 
 from verlforge.addresses import filename_of
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.fetch.transfer import Client, TransferError
 from verlforge.lockfile import LockedFile
 from verlforge.publisher.git import GitTree
-from verlforge.resolve.workbench import Workbench, report
+from verlforge.resolve.workbench import Workbench
 
 _REACH = "check the address, and that this machine reaches it or has it in VERLFORGE_MIRRORS."
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
 
-from verlforge.errors import UserError
+from verlforge.errors import UserError, report
 from verlforge.lockfile import BASE_SET, IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.resolve.apt_root import AptRoot
 from verlforge.resolve.base import resolve_base
@@ -23,7 +23,7 @@ from verlforge.resolve.supplied import (
     supplied_by_recipe,
 )
 from verlforge.resolve.wheels import WheelRequest, WheelResolver
-from verlforge.resolve.workbench import Upgrade, Workbench, report
+from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.stack.apt import Apt
 from verlforge.stack.definition import Definition, build_set, downloads_set, sources_set
 from verlforge.stack.recipe import Build, Source

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 from verlforge import process
+from verlforge.errors import report
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import Lock
 from verlforge.resolve.apt_root import AptRoot
 from verlforge.resolve.conda import CondaResolver
 from verlforge.resolve.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
-from verlforge.resolve.workbench import Upgrade, Workbench, report
+from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.stack.apt import Apt
 from verlforge.stack.definition import LOCK_FILE, digest_of
 from verlforge.stack.fields import CondaRequest, DebRequest

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from verlforge.errors import report
 from verlforge.files import sha256_of
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import LockedFile
@@ -68,7 +68,3 @@ class Workbench:
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return list(pool.map(one, files))
-
-
-def report(message: str) -> None:
-    sys.stderr.write(f"{message}\n")

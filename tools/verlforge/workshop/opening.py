@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -15,8 +14,3 @@ def open_spec() -> Spec:
     """Also moves to Bazel's execution root, from which a spec's paths start."""
     os.chdir(str(Path.cwd()).rpartition("/bazel-out/")[0])
     return dict(json.loads(Path(sys.argv[1]).read_text()))
-
-
-def leave_interrupts_to_the_child() -> None:
-    """Unlike SIG_IGN, a handler is not inherited."""
-    signal.signal(signal.SIGINT, lambda *_: None)

@@ -18,8 +18,9 @@ from verlforge.files import remove_tree, write_atomically
 from verlforge.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.source import add_source, apply_patch
+from verlforge.process import leave_interrupts_to_children
 from verlforge.root.store import Store
-from verlforge.workshop.opening import leave_interrupts_to_the_child, open_spec
+from verlforge.workshop.opening import open_spec
 from verlforge.workshop.recipe_text import with_patch
 from verlforge.workshop.snapshots import Snapshots
 
@@ -83,7 +84,7 @@ def _unpack(
 
 
 def _edit(command: Sequence[str], source: Path) -> None:
-    leave_interrupts_to_the_child()
+    leave_interrupts_to_children()
     if not command:
         print(f"Edit the files in {source}, then leave this shell.", flush=True)
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

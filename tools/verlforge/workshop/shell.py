@@ -12,8 +12,9 @@ from verlforge.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.source import add_source
 from verlforge.native.upstream import build_commands, build_environment, shim_installer
+from verlforge.process import leave_interrupts_to_children
 from verlforge.root.store import Store
-from verlforge.workshop.opening import leave_interrupts_to_the_child, open_spec
+from verlforge.workshop.opening import open_spec
 
 _WELCOME = """\
 This is the build root of {}, with the patched source.
@@ -42,7 +43,7 @@ def main() -> int:
         if not command:
             print(_WELCOME.format(root.origin), flush=True)
         env = {"TERM": os.environ.get("TERM", "dumb"), **build_environment(spec, "direct")}
-        leave_interrupts_to_the_child()
+        leave_interrupts_to_children()
         line = ["bash", "-c", "\n".join(script), "verlforge", *(command or ["bash"])]
         return root.sandbox(env).run(line, capture=False).status
 
