@@ -48,12 +48,26 @@ def space(tmp_path_factory):
         space.write("user.bazelrc", f"build --disk_cache={top}/actions")
         try:
             space.log = space.bazel("run", "//tools:lock", "--", "days")
-            space.log += space.bazel("build", IMAGE, f"{IMAGE}.sbom")
+            space.twins_digest = build_beside_a_twin(space, tmp_path_factory.mktemp("twin"))
             space.digest = digest(space)
             yield space
         finally:
             space.remove()
             remove_tree(top)
+
+
+def build_beside_a_twin(space, folder):
+    """The first build, while the same one fills the same empty caches from another Bazel."""
+    twin = Workspace(folder)
+    twin.folder, twin.env = space.folder, space.env
+    try:
+        other = twin.start("build", "--experimental_convenience_symlinks=ignore", f"{IMAGE}.digest")
+        space.log += space.bazel("build", IMAGE, f"{IMAGE}.sbom")
+        output, _ = other.communicate()
+        assert other.returncode == 0, output
+        return digest(twin)
+    finally:
+        twin.bazel("clean", "--expunge", "--experimental_convenience_symlinks=ignore")
 
 
 def digest(space):
@@ -91,7 +105,12 @@ def wait_until(condition, process):
         time.sleep(0.01)
 
 
+def test_two_builds_at_once_agree(space):
+    assert space.twins_digest == space.digest
+
+
 def test_text_from_a_stack_stays_text(space):
+    space.bazel("build", IMAGE)
     parts = space.folder / "bazel-bin/images/days.parts"
     config = json.loads((parts / "config.json").read_text())["config"]
     assert f"ODD={ODD}" in config["Env"] and config["Labels"]["verlforge.notice"] == ODD
@@ -172,15 +191,8 @@ def test_a_killed_push_harms_nothing_and_the_next_one_is_whole(space):
         subprocess.run([crane, "validate", "--remote", f"{host}/days"], check=True)
 
 
-def test_two_builds_at_once_share_the_caches(space, tmp_path):
-    twin = Workspace(tmp_path)
-    twin.folder, twin.env = space.folder, space.env
-    space.bazel("run", "//tools:disk", "--", "--free", "roots", "outputs")
-    remove_tree(space.folder.parent / "actions")
-    try:
-        builds = [each.start("build", f"{IMAGE}.digest") for each in (space, twin)]
-        outputs = [build.communicate()[0] for build in builds]
-        assert [build.returncode for build in builds] == [0, 0], outputs
-        assert digest(space) == digest(twin) == space.digest
-    finally:
-        twin.remove()
+def test_freed_outputs_come_back(space):
+    space.bazel("run", "//tools:disk", "--", "--free", "outputs")
+    assert not (space.folder / "bazel-bin/images").exists()
+    space.bazel("build", f"{IMAGE}.digest")
+    assert digest(space) == space.digest

@@ -9,6 +9,7 @@ from pathlib import Path
 from verlforge.bootstrap.install import installed, once
 from verlforge.bootstrap.trust_store import PASSWORD, java_trust_store
 from verlforge.host.certificates import ca_bundle
+from verlforge.host.settings import concealed
 from verlforge.mirror_folder import MirrorFolder
 
 
@@ -26,7 +27,7 @@ def launch() -> None:
         startup = []
     if arguments != ["--version"]:
         arguments = [*startup, *_trust_options(), *arguments]
-    os.execv(bazel, [bazel, *arguments])
+    os.execve(bazel, [bazel, *arguments], concealed(os.environ))
 
 
 def _trust_options() -> list[str]:

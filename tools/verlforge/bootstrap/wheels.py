@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from verlforge import process
+from verlforge.host.settings import revealed
 from verlforge.mirror_folder import MirrorFolder
 
 TOOLCHAIN = Path(__file__).parents[2] / "toolchain"
@@ -59,7 +60,7 @@ def _only_from(mirror: MirrorFolder) -> list[str]:
 
 
 def _pip(command: Sequence[str], requirements: Path) -> process.Result:
-    env = {**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
+    env = {**revealed(os.environ), "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
     if indexes := env.get("VERLFORGE_PYPI_INDEX", "").split():
         env.update(PIP_INDEX_URL=indexes[0], PIP_EXTRA_INDEX_URL=" ".join(indexes[1:]))
     arguments = [*command, *_PINNED, f"--requirement={requirements}"]

@@ -15,7 +15,7 @@ import yaml
 from verlforge import process
 from verlforge.errors import UserError
 from verlforge.host.certificates import CA_VARIABLES, ca_bundle
-from verlforge.host.settings import HostSettings, cache_dir
+from verlforge.host.settings import ADDRESS_VARIABLES, CONCEALED, HostSettings, cache_dir, revealed
 from verlforge.host.variables import pairs_in
 
 _DEBIAN_SNAPSHOT = "https://snapshot.debian.org/archive/debian"
@@ -49,22 +49,17 @@ VARIABLES = (
     "XDG_CONFIG_DIRS",
     "XDG_CONFIG_HOME",
     "PIP_CONFIG_FILE",
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
     "CONDARC",
-    "CONDA_CHANNEL_ALIAS",
     "VERLFORGE_CACHE",
     "VERLFORGE_STORE_GB",
-    "VERLFORGE_PYPI_INDEX",
-    "VERLFORGE_CONDA_CHANNEL",
-    "VERLFORGE_DEBIAN_MIRROR",
-    "VERLFORGE_DEBIAN_SNAPSHOT",
-    "VERLFORGE_MIRRORS",
+    *ADDRESS_VARIABLES,
+    *(CONCEALED + name for name in ADDRESS_VARIABLES),
 )
 """The environment variables that the settings depend on."""
 
 
 def discover(environ: Mapping[str, str]) -> HostSettings:
+    environ = revealed(environ)
     pip = _pip_options(environ)
     return HostSettings(
         cache_dir=str(cache_dir(environ)),

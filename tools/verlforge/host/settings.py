@@ -19,6 +19,18 @@ from pathlib import Path
 from verlforge.errors import UserError
 
 _SETTINGS_FILE = "external/verlforge_host/settings.json"
+CONCEALED = "AUTH_OF_"
+ADDRESS_VARIABLES = (
+    "CONDA_CHANNEL_ALIAS",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_INDEX_URL",
+    "VERLFORGE_CONDA_CHANNEL",
+    "VERLFORGE_DEBIAN_MIRROR",
+    "VERLFORGE_DEBIAN_SNAPSHOT",
+    "VERLFORGE_MIRRORS",
+    "VERLFORGE_PYPI_INDEX",
+)
+"""Each may hold a password."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,19 @@ class HostSettings:
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=1)
+
+
+def concealed(environ: Mapping[str, str]) -> dict[str, str]:
+    """Bazel logs its environment, except for variables with such a word as AUTH in their names."""
+    return {
+        CONCEALED * (name in ADDRESS_VARIABLES and "@" in value) + name: value
+        for name, value in environ.items()
+    }
+
+
+def revealed(environ: Mapping[str, str]) -> dict[str, str]:
+    hidden = {n: environ[CONCEALED + n] for n in ADDRESS_VARIABLES if CONCEALED + n in environ}
+    return {**hidden, **environ}
 
 
 def cache_dir(environ: Mapping[str, str]) -> Path:

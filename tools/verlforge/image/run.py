@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from verlforge.errors import UserError, run_main
-from verlforge.host.settings import load_settings
+from verlforge.host.settings import load_settings, revealed
 from verlforge.image.built import BuiltImage
 from verlforge.image.gpus import find_gpus
 from verlforge.process import leave_interrupts_to_children
@@ -50,10 +50,11 @@ def _volume(text: str) -> Mount:
 
 def _environment(image: BuiltImage, uid: int, assignments: list[str]) -> dict[str, str]:
     env = {"HOME": "/tmp" if uid else "/root", **image.env()}
+    own = revealed(os.environ)
     for assignment in ["TERM", *assignments]:
         name, given, value = assignment.partition("=")
-        if given or name in os.environ:
-            env[name] = value if given else os.environ[name]
+        if given or name in own:
+            env[name] = value if given else own[name]
     return env
 
 
