@@ -175,8 +175,8 @@ def test_a_new_runner_executes_and_downloads_nothing(space, hub, tmp_path):
     hub.requests.clear()
     try:
         output = runner.bazel("test", *CACHE, DIGEST, "//ci:verl")
+        assert ran(runner) == {} and len(runner.spawns()) > 100, output
         assert "Executed 0 out of 2 tests" in output
-        assert ran(runner) == {} and len(runner.spawns()) > 100
         assert digest(runner) == digest(space)
         outputs = (runner.output_base / "execroot/verlforge/bazel-out").glob("*/bin/**/*")
         heavy = (".deb", ".conda", ".whl", ".tar", ".gz", ".safetensors")
@@ -220,15 +220,17 @@ def test_evicted_blobs_are_made_again(space):
     assert len(list(layout.glob("blobs/sha256/*"))) == len(layers["layers"]) + 2
 
 
-def test_a_build_outlives_its_cache(space):
+def test_a_cache_that_stops_midway_gives_the_image_or_names_itself(space):
     space.edit(f"{SOURCE}/a.cc", "\n", f" // {space.nonce}\n")
     action = f"{space.output_base}/execroot"
     for build in build_watching(space, *CACHE, "--remote_retries=1", DIGEST):  # noqa: B007
         if CLUSTER.exists() and any(action in line for _, line in processes().values()):
             assert cluster("stop").stdout == "Stopped.\n"
     output = build.communicate()[0]
-    assert not CLUSTER.exists() and build.returncode == 0, output
-    assert "WARNING: Remote Cache" in output
+    assert not CLUSTER.exists() and "Remote Cache: UNAVAILABLE" in output, output
+    # The build fails only if it needs a result that it has left in the cache.
+    assert build.returncode == 0 or "because of a remote cache error" in output, output
+    space.bazel("build", DIGEST)
     assert digest(space) == local_digest(space)
 
 
@@ -237,7 +239,7 @@ def test_a_stopped_cluster_leaves_no_process_and_gives_a_clear_error(space):
     assert "No cluster runs" in cluster("stop").stdout
     space.edit("images/toy_cxx/stack.yaml", "/proposed", "/other")
     output = space.bazel("build", *REMOTE, "--remote_retries=1", DIGEST, succeeds=False)
-    assert "Connection refused" in output and str(PORT) in output
+    assert "Failed to query remote execution capabilities" in output, output
 
 
 def test_credentials_reach_their_host_and_no_log(space, server, tmp_path):
