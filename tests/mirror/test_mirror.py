@@ -28,7 +28,7 @@ from verlforge.stack.source_set import SourceSet
 
 WHEEL = locked("a", content=b"wheel")
 CONDA = locked("b", "conda", content=b"conda", path="noarch/b.conda")
-DEB = locked("c", "deb", content=b"deb", path="pool/c.deb")
+DEB = locked("c", "deb", content=b"deb", path="pool/c.deb", details={"suite": "trixie"})
 LOCK = Lock({}, {"image": [WHEEL, CONDA], "build:a": [CONDA, DEB]})
 
 

@@ -11,6 +11,18 @@ from pathlib import Path
 from verlforge.host.settings import load_settings
 
 FIXTURE = "tests/e2e/workspace/"
+# A short-lived server spends a third of its CPU on optimizing code that it hardly runs again.
+_LAZY_JVM = [
+    f"--host_jvm_args=-XX:{option}"
+    for option in (
+        "+UseSerialGC",
+        "Tier3DelayOn=0",
+        "Tier4InvocationThreshold=200000",
+        "Tier4MinInvocationThreshold=30000",
+        "Tier4CompileThreshold=400000",
+        "Tier4BackEdgeThreshold=1000000",
+    )
+]
 
 
 class Workspace:
@@ -39,7 +51,7 @@ class Workspace:
 
     def start(self, command, *arguments):
         line = [*self.wrapper, self.launcher, f"--output_base={self.output_base}"]
-        line += [*self.startup, command]
+        line += [*_LAZY_JVM, *self.startup, command]
         if command in ("build", "run", "test"):
             line += ["--noshow_progress", f"--execution_log_json_file={self._log}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
