@@ -44,6 +44,9 @@ jobs:
         run: .ci/run
       - name: Audit
         run: tools/bazel test --test_output=all //images:cpu.audit //images:rocm_gfx942.audit
+      - name: Slow tests
+        if: github.event_name != 'pull_request'
+        run: tools/bazel test //tests:slow
 
   push:
     if: github.event_name == 'push'
