@@ -271,9 +271,8 @@ def test_a_waiver_covers_only_what_it_matches_and_must_match_something(lab):
     def waiver(match):
         return {"check": "budget", "package": "*", "match": match, "reason": "A reason."}
 
-    report = lab.report(
-        "budget", max_size_gb=1, max_layers=1, waivers=[waiver("size: "), waiver("typo")]
-    )
+    waivers = [waiver("size: "), waiver("typo"), waiver("absent") | {"optional": True}]
+    report = lab.report("budget", max_size_gb=1, max_layers=1, waivers=waivers)
     assert [finding.file for finding, _ in report.waived] == ["size"]
     assert [finding.cause for finding in report.findings] == [
         "there are 2, and the budget is 1",

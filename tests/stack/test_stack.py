@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -132,6 +133,25 @@ def test_edits_that_resolve_nothing_keep_the_lock_current():
     before = lock(STACK).current_lock()
     edited = STACK.replace("  - b\n", "") + "  - b  # moved\nenv: {A: b}\nworkdir: /w"
     assert load(edited.replace("sm_90, ", "")).current_lock() == before
+
+
+def test_only_a_variants_own_patterns_must_match():
+    waiver = "{check: budget, package: a, match: b, reason: c}"
+    waivers = f"audit: {{waivers: [{waiver}]}}\n"
+    rules = "layers: {g: [gone]}\nprune: [{package: gone, paths: [/theirs]}]\n"
+    lock(STACK + "native: [pkg]\n" + rules + waivers)
+    (variant := Path("images/v/stack.yaml")).parent.mkdir()
+
+    def planned(text):
+        variant.write_text("format: 1\nextends: s\n" + text)
+        definition = load_definition("v")
+        return Planner(definition, definition.current_lock()).plan()
+
+    result = planned("prune: [{package: a, paths: [/ours]}]\n" + waivers)
+    assert result["top"]["prune_patterns"] == ["/ours"]
+    assert [w["optional"] for w in json.loads(result["audit"])["waivers"]] == [True, False]
+    with pytest.raises(UserError, match=r"v/stack\.yaml: layers\.g: 'typo' matches no package"):
+        planned("layers: {g: [typo]}")
 
 
 def test_a_variant_shares_the_lock_until_it_adds_to_what_is_locked():

@@ -102,7 +102,7 @@ def audit(subject: Subject, only: Collection[Check] = CHECKS.keys()) -> Report:
             waived.append((finding, covering[0][0]))
         else:
             findings.append(finding)
-    for waiver, text in (pair for pair in patterns if pair not in used):
+    for waiver, text in (pair for pair in patterns if pair not in used and not pair[0].optional):
         cause = f"the waiver of '{text}' matches nothing"
         findings.append(Finding(waiver.check, waiver.package, "waivers", cause, "remove it."))
     notes = sorted(result for result in results if isinstance(result, Note))

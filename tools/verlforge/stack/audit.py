@@ -23,6 +23,8 @@ class Waiver(Model):
     match: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)]
     """Shell patterns, each for some part of a finding's `FILE: CAUSE`."""
     reason: Annotated[str, matching(r"(?s).*\S.*", "a reason")]
+    optional: bool = False
+    """Whether a pattern may match nothing."""
 
 
 class AuditSettings(Model):

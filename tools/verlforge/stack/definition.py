@@ -56,6 +56,8 @@ class Definition:
     """By folder name, with the vendor's settings merged in."""
     lockers: list[Place]
     """The stack whose lock this one uses, then those that it extends and that have their own."""
+    own: StackFile
+    """Without what it inherits. It cannot remove that, so only these patterns must match."""
 
     @property
     def name(self) -> str:
@@ -137,7 +139,7 @@ def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Def
         recipe = load_yaml(file, Recipe, "docs/native-packages.md")
         recipes[folder] = recipe.for_vendor(stack.vendor)
     lockers = [at for at, own in files.items() if own.model_fields_set & LOCKED_KEYS]
-    return Definition(place, stack, recipes, lockers)
+    return Definition(place, stack, recipes, lockers, files[place])
 
 
 def _lineage(place: Place, source_set: SourceSet) -> dict[Place, StackFile]:
@@ -171,6 +173,8 @@ def _combined(files: Mapping[Place, StackFile]) -> Stack:
         return load_yaml(file, Stack, _MANUAL)  # Its errors have line numbers.
     keys: dict[str, Any] = {}
     for own in (each.model_dump(exclude_unset=True) for each in reversed(list(files.values()))):
+        for inherited in keys.get("audit", {}).get("waivers", []):
+            inherited["optional"] = True  # A stack cannot remove it.
         keys = merged(keys, own) | {key: own[key] for key in _NEVER_APPENDED if key in own}
     try:
         return Stack.model_validate(keys)

@@ -27,13 +27,6 @@ def group_into_layers(
     base_layers: int = 0,
 ) -> dict[str, list[LockedFile]]:
     """Layers by name, debs first. Each name starts with its ecosystem; none mixes two."""
-    for group, patterns in groups.items():
-        for pattern in patterns:
-            if not any(fnmatchcase(file.name, pattern) for file in files):
-                raise UserError(
-                    f"{stack_file}: layers.{group}: '{pattern}' matches no package in the image.",
-                    "remove it, or spell it as the lock spells the package's name.",
-                )
     layers: dict[str, list[LockedFile]] = {}
     for file in files:
         layers.setdefault(_layer_of(file, native_names, groups), []).append(file)

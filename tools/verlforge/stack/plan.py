@@ -94,14 +94,20 @@ class Planner:
             for a in (archives[1:] if self._stack.base else archives)
         ]
 
-    def _layers(self) -> list[dict[str, Any]]:
-        stack, stack_file = self._stack, self._definition.stack_file
-        for rule in stack.prune:
-            if not any(fnmatchcase(file.name, rule.package) for file in self._files):
+    def _check_package_patterns(self) -> None:
+        own, stack_file = self._definition.own, self._definition.stack_file
+        patterns = [("prune", rule.package) for rule in own.prune]
+        patterns += [(f"layers.{g}", text) for g, texts in own.layers.items() for text in texts]
+        for key, pattern in patterns:
+            if not any(fnmatchcase(file.name, pattern) for file in self._files):
                 raise UserError(
-                    f"{stack_file}: prune: '{rule.package}' matches no package in the image.",
-                    "remove the rule, or spell it as the lock spells the package's name.",
+                    f"{stack_file}: {key}: '{pattern}' matches no package in the image.",
+                    "remove it, or spell it as the lock spells the package's name.",
                 )
+
+    def _layers(self) -> list[dict[str, Any]]:
+        self._check_package_patterns()
+        stack, stack_file = self._stack, self._definition.stack_file
         below = len(self._base_descriptors())
         layers = group_into_layers(self._files, self._folders, stack.layers, stack_file, below)
         return [
@@ -137,10 +143,8 @@ class Planner:
         }
 
     def _top(self) -> dict[str, Any]:
-        stack = self._stack
-        patterns = [
-            path for rule in stack.prune for path in rule.paths + rule.other_architectures_in
-        ]
+        stack, rules = self._stack, self._definition.own.prune
+        patterns = [path for rule in rules for path in rule.paths + rule.other_architectures_in]
         return {
             "stack_file": str(self._definition.stack_file),
             "files": {self._expand(path): text for path, text in stack.files.items()},
