@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,10 +53,9 @@ def kernel_rows(stack: Definition, subset: bool, bench: Workbench, peers: bool) 
     with scratch_checkout(bench.store.scratch(), {}, *flags) as checkout:
         report(f"Building {target}, which takes hours unless it is cached")
         checkout.bazel("build", target)
-        report(f"Timing {OURS}")
         last_patch = stack.recipes[_FOLDER].patches[-1]
         change.add_to(checkout.folder / stack.recipe_file(_FOLDER), last_patch)
-        figures = {OURS: measured(lambda: checkout.bazel("build", target))}
+        figures = {OURS: _timed(OURS, lambda: checkout.bazel("build", target))}
         if peers:
             env = {f"FLASH_ATTN_{name.upper()}": value for name, value in settings.items()}
             figures |= _peers(stack, checkout, change, env, bench)
@@ -72,6 +71,14 @@ def kernel_rows(stack: Definition, subset: bool, bench: Workbench, peers: bool) 
         at_least(ratio(figures, PIP, "cpu_seconds"), _TARGET),
         ratio(figures, FAST, "cpu_seconds"),
     )
+
+
+def _timed(contender: str, work: Callable[[], object]) -> Figures:
+    """Shows the figure at once, since the next one may take hours."""
+    report(f"Timing {contender}")
+    figures = measured(work)
+    report("It took {seconds:g} s and {cpu_seconds:g} CPU-s".format(**figures))
+    return figures
 
 
 def _peers(
@@ -90,9 +97,8 @@ def _peers(
     with empty_docker(bench.store.scratch() / "docker") as docker:
         checkout.bazel("run", f"{IMAGE}.load", DOCKER_HOST=docker.host)
         for peer in (PIP, FAST):
-            report(f"Timing {peer}")
             change.apply_to(context / "src" / _KERNEL)
-            figures[peer] = measured(lambda: docker.build(context, dockerfiles.COMPILING, "built"))
+            figures[peer] = _timed(peer, lambda: docker.build(context, dockerfiles.COMPILING, "x"))
     return figures
 
 
