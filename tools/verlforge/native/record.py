@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from verlforge.action import Spec
 from verlforge.errors import UserError
 from verlforge.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
+from verlforge.native.placement import place
 from verlforge.native.source import add_source
 from verlforge.native.upstream import run_upstream_build, shim_state
 from verlforge.root.store import Store
@@ -24,19 +24,18 @@ def record_build(spec: Spec) -> None:
         add_source(root, spec)
         run_upstream_build(root, spec, "record")
         state = shim_state(root)
-        shards: list[list[Path]] = [[] for _ in spec["bundles"]]
-        for unit in sorted(state.glob("units/*.json")):
-            # By its object's path alone: no other unit moves when one is edited, added or removed.
-            output = json.loads(unit.read_text())["output"]
-            shards[int(hashlib.sha256(output.encode()).hexdigest(), 16) % len(shards)].append(unit)
-        if not any(shards):
+        units = sorted(state.glob("units/*.json"))
+        outputs = {unit: json.loads(unit.read_text())["output"] for unit in units}
+        if not outputs:
             raise UserError(
                 f"{root.origin} sets `build.shards`, but the build compiled nothing under /build.",
                 "remove the setting, or check why the build skipped its extensions.",
             )
-        for bundle, units in zip(spec["bundles"], shards, strict=True):
+        shard_of = place(set(outputs.values()), len(spec["bundles"]))
+        for shard, bundle in enumerate(spec["bundles"]):
+            members = [unit for unit in units if shard_of[outputs[unit]] == shard]
             with Path(bundle).open("wb") as output:
-                output.writelines(tar_chunks(_bundle_entries(units, state / "blobs")))
+                output.writelines(tar_chunks(_bundle_entries(members, state / "blobs")))
 
 
 def _bundle_entries(units: Sequence[Path], blobs: Path) -> Iterator[Entry]:

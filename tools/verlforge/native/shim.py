@@ -126,6 +126,7 @@ def _without_outputs(command: list[str]) -> list[str]:
 
 def _passes(unit: Unit, depfile: str) -> Iterator[list[str]]:
     """A preprocessor command for the host and for each GPU: each may include other headers."""
+    # -M alone is faster, but gcc then skips _Pragma("once") and rejects headers that compile.
     plain, listing = _without_outputs(unit.command), ["-MD", "-MF", depfile]
     if unit.compiler == "nvcc":
         steps = _run([*plain, "--dryrun", "-o", unit.output], unit).splitlines()
