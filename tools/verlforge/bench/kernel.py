@@ -27,7 +27,8 @@ from verlforge.unpack.tree import TreeWriter
 _FOLDER, _TARGET = "flash_attention", 15
 _KERNEL = "csrc/flash_attn/src/flash_fwd_hdim32_bf16_sm80.cu"
 _LINE = '#include "namespace_config.h"\n'
-_SUBSET = {"head_dims": "32", "dtypes": "bf16"}
+# Compiling one unit of N saves less than N times, so a much smaller subset cannot show the target.
+_SUBSET = {"head_dims": "32,64,96,128", "dtypes": "bf16"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def kernel_rows(stack: Definition, subset: bool, bench: Workbench, peers: bool) 
         if peers:
             env = {f"FLASH_ATTN_{name.upper()}": value for name, value in settings.items()}
             figures |= _peers(stack, checkout, change, env, bench)
-    kernels = "the bf16 kernels of head size 32" if subset else "all kernels"
+    kernels = "the bf16 kernels up to head size 128" if subset else "all kernels"
     yield Row(
         "Patch one kernel",
         f"flash-attention's wheel with {kernels}, after one line is added to a .cu file. Ratios "
