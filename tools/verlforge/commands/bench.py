@@ -37,7 +37,7 @@ def _arguments() -> argparse.Namespace:
     add("--bump", default="transformers==5.8.1", help="for assemble; default: %(default)s")
     add("--packages", type=int, default=30, help="for scale; default: %(default)s")
     add("--target", action="append", help="for runner; default: the ROCm digest and //ci:verl")
-    add("--subset", action="store_true", help="for kernel: 25 units in place of 73")
+    add("--subset", action="store_true", help="for kernel: a third of the kernel files")
     arguments = parser.parse_args(sys.argv[2:])
     if unknown := set(arguments.works) - set(_WORKS):
         parser.error(f"WORK is one of {', '.join(_WORKS)}, not {min(unknown)}")
