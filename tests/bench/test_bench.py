@@ -6,6 +6,7 @@ import pytest
 
 from support.packages import locked
 from verlforge.bench import dockerfiles, report
+from verlforge.bench.checkout import Checkout
 from verlforge.bench.runner import executed
 
 WHEELS = [
@@ -60,3 +61,14 @@ def test_a_miss_and_a_peer_that_did_not_run_are_shown_as_such():
         "| Work | 10 s, 20 CPU-s | - | 4x | not run | - |",
     ]
     assert [r["met"] for r in json.loads(json.dumps(report.to_json(rows)))["rows"]] == [False, None]
+
+
+def test_the_launcher_cannot_import_the_benchmarks_packages(tmp_path, monkeypatch):
+    for folder in ("images", "tools"):
+        (tmp_path / "clone" / folder).mkdir(parents=True)
+    launcher = tmp_path / "clone/tools/bazel"
+    launcher.write_text('#!/bin/sh\necho "${PYTHONPATH-unset} $GIVEN" >&2\n')
+    launcher.chmod(0o755)
+    monkeypatch.chdir(tmp_path / "clone")
+    monkeypatch.setenv("PYTHONPATH", "site-packages")
+    assert Checkout(tmp_path / "copy", {"GIVEN": "kept"}, []).bazel("info") == "unset kept\n"

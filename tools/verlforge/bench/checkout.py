@@ -23,6 +23,9 @@ class Checkout:
     def __init__(self, folder: Path, env: Mapping[str, str], flags: Sequence[str]) -> None:
         self.folder, self.output_base = folder / "workspace", folder / "out"
         self.env, self._flags = {**os.environ, **env}, flags
+        # The launcher runs on this machine's Python. A start-up hook there may edit the packages
+        # that it can import, as some do to certifi, and ours are in the keys of actions.
+        self.env.pop("PYTHONPATH", None)
         shutil.copytree(".", self.folder, symlinks=True, ignore=_LEFT_OUT)
         with (self.folder / IMAGES / "BUILD.bazel").open("a") as build_file:
             build_file.write('\nverl_image(name = "bench")\n')
