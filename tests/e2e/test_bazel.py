@@ -62,6 +62,20 @@ def test_a_python_patch_recompiles_nothing(workspace):
     assert member(workspace, "toy_cuda", "toy/new.py") == b"x = 1\n"
 
 
+def test_a_patch_with_the_name_of_a_target_is_refused(workspace):
+    recipe = "third_party/toy/package.yaml"
+    before = (workspace.folder / recipe).read_text()
+    workspace.write("third_party/toy/toy_rocm.patch", "")
+    others = re.sub(r"(?m)^patches: .*\n", "", before)
+    workspace.write(recipe, f"{others}patches: [toy_rocm.patch]\n")
+    try:
+        output = workspace.bazel("build", "--keep_going", *WHEELS, succeeds=False)
+    finally:
+        workspace.write(recipe, before)
+    assert output.count(f"{recipe} names the file toy_rocm.patch") == len(WHEELS)
+    assert "Fix: rename the file" in output and "Traceback" not in output
+
+
 def test_a_bump_fails_until_it_is_locked_and_then_recompiles_nothing(workspace):
     workspace.edit("images/toy_cuda/stack.yaml", "six==1.16.0", "six==1.17.0")
     output = workspace.bazel("build", "//images:toy_cuda", succeeds=False)

@@ -10,6 +10,21 @@ visibility("//...")
 _NOT_LISTED = """the stack {} does not have {} under `native`.
 Fix: add it there, or add --config=upstream if only that stack has it."""
 
+_HIDDEN = """{origin} names the file {file}, which Bazel would take for the target :{file}.
+Fix: rename the file, or move it into a subfolder."""
+
+def _problem(image, plans, folder):
+    """Why the package cannot be built for this image, if there is a reason."""
+    plan = plans[image]
+    if plan["error"] or folder not in plan["native"]:
+        return plan["error"] or _NOT_LISTED.format(image, folder)
+    build = plan["native"][folder]
+    targets = [name + suffix for name in plans for suffix in ["", ".patch", ".shell", ".spec"]]
+    for file in build["patches"] + build["files"]:
+        if file in targets:
+            return _HIDDEN.format(origin = build["origin"], file = file)
+    return None
+
 # buildifier: disable=unnamed-macro
 def native_package(env_flags = {}):
     """Declares `:IMAGE`, `:IMAGE.patch` and `:IMAGE.shell` for each stack that lists this folder under `native`.
@@ -23,10 +38,12 @@ def native_package(env_flags = {}):
     """
     folder = native.package_name().rpartition("/")[2]
     common = {"tags": ["manual"], "visibility": ["//visibility:public"]}
-    for image, plan in (stack_plans() | plans_that_borrow(folder)).items():
-        if plan["error"] or folder not in plan["native"]:
+    plans = stack_plans() | plans_that_borrow(folder)
+    for image, plan in plans.items():
+        problem = _problem(image, plans, folder)
+        if problem:
             for suffix in ["", ".patch", ".shell"]:
-                failing(name = image + suffix, message = plan["error"] or _NOT_LISTED.format(image, folder), **common)
+                failing(name = image + suffix, message = problem, **common)
             continue
         build = plan["native"][folder]
         srcs = native.glob([build["source_folder"] + "/**"]) if build["source_folder"] else []
