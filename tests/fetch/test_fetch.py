@@ -18,7 +18,7 @@ CONDA = locked("a", "conda", content=CONTENT, path="noarch/a.conda")
 
 
 def get(file, tmp_path, **registries):
-    fetch(file, tmp_path / "out", HostSettings("", **registries), Client(pauses_s=(0, 0, 0)))
+    fetch(file, tmp_path / "out", HostSettings("", **registries), Client(retries=3, backoff_s=0))
     return (tmp_path / "out").read_bytes()
 
 
@@ -40,11 +40,36 @@ def test_a_lasting_fault_is_named_and_nothing_is_left(server, tmp_path, fault, c
     assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
 
 
+@pytest.mark.parametrize(
+    ("status", "asked", "waited"), [(429, 7, 7), (503, 42, 42), (429, 9999, 300)]
+)
+def test_it_waits_as_long_as_the_server_asks(server, tmp_path, monkeypatch, status, asked, waited):
+    pauses = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", pauses.append)
+    server.files["/noarch/a.conda"], server.faults = CONTENT, [(status, {"Retry-After": asked})]
+    assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
+    assert pauses == [waited]
+
+
+@pytest.mark.parametrize("fault", ["damaged", "short"])
+def test_a_wrong_body_is_downloaded_again_past_any_proxy(server, tmp_path, fault):
+    server.files["/noarch/a.conda"], server.faults = CONTENT, [fault]
+    assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
+    assert [headers.get("Cache-Control") for _, headers in server.requests] == [None, "no-cache"]
+
+
+def test_a_file_that_really_differs_is_downloaded_only_twice(server, tmp_path):
+    server.files["/noarch/a.conda"] = CONTENT[::-1]
+    with pytest.raises(UserError, match=f"the lock has {CONDA.sha256}"):
+        get(CONDA, tmp_path, conda_channel=server.url)
+    assert len(server.requests) == 2
+
+
 def test_a_stalled_server_is_given_up(server, tmp_path):
     server.files["/noarch/a.conda"], server.stalls = CONTENT, {"/noarch/a.conda"}
     settings = HostSettings("", conda_channel=server.url)
     with pytest.raises(UserError, match="the server stopped answering"):
-        fetch(CONDA, tmp_path / "out", settings, Client(pauses_s=(0,), patience_s=0.3))
+        fetch(CONDA, tmp_path / "out", settings, Client(retries=1, backoff_s=0, patience_s=0.3))
     assert list(tmp_path.iterdir()) == []
 
 

@@ -9,7 +9,10 @@ from urllib.parse import unquote
 
 
 class FileServer(ThreadingHTTPServer):
-    """`files` maps paths to bytes. Each item of `faults`, a status or "cut", spoils one request.
+    """`files` maps paths to bytes. Each item of `faults` spoils one request.
+
+    A fault is a status, a status with headers, "cut" (the connection), or "short" or "damaged"
+    (the body, which then looks whole).
 
     A path in `stalls` gets half of its body, and then silence until it is taken out again.
     """
@@ -44,7 +47,10 @@ class FileServer(ThreadingHTTPServer):
             address = f"{'/datasets' * (kind == 'dataset')}/{name}/resolve/{commit}/{path}"
             self.files[address] = content
             self.headers[address] = {"X-Repo-Commit": commit, "ETag": sha256}
-        self.files[f"{api}/revision/main"] = json.dumps({"id": name, "sha": commit}).encode()
+        for revision in ("main", commit):
+            self.files[f"{api}/revision/{revision}"] = json.dumps(
+                {"id": name, "sha": commit}
+            ).encode()
         self.files[f"{api}/tree/{commit}"] = json.dumps(tree).encode()
 
 
@@ -60,6 +66,14 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int) or content is None:
             self.send_error(fault or 404)
             return
+        if isinstance(fault, tuple):
+            self.send_response(fault[0])
+            for name, value in {**fault[1], "Content-Length": 0}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            return
+        if fault in ("short", "damaged"):
+            content = content[:-1] if fault == "short" else content[::-1]
         start, _, end = self.headers.get("Range", "").removeprefix("bytes=").partition("-")
         resumed = bool(start) and not end
         body = content[int(start) :] if resumed else content

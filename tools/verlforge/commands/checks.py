@@ -105,15 +105,13 @@ def conda(settings: HostSettings) -> str:
 
 def debian(settings: HostSettings) -> str:
     fix = "set VERLFORGE_DEBIAN_MIRROR to a mirror of Debian's main archive."
-    if not settings.debian_mirrors:
-        return f"no mirror is configured, so debs come from the slow snapshot archive; {fix}"
     mirror = settings.debian_mirrors[0]
     return _reachable(settings, mirror, "dists/stable/InRelease", fix, settings.debian_proxy)
 
 
 def _reachable(settings: HostSettings, base: str, path: str, fix: str, proxy: str = "") -> str:
     try:
-        Client(settings.ca_bundle, proxy, pauses_s=(1,)).probe(f"{base}/{path}")
+        Client(settings.ca_bundle, proxy, retries=1).probe(f"{base}/{path}")
     except TransferError as error:
         raise UserError(str(error), f"check the network and https_proxy, or {fix}") from error
     return without_credentials(base)

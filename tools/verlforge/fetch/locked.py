@@ -12,7 +12,6 @@ from verlforge.errors import UserError
 from verlforge.fetch.mirrored import fetch_into
 from verlforge.fetch.simple_index import project_files
 from verlforge.fetch.transfer import Client, TransferError
-from verlforge.files import sha256_of
 from verlforge.host.settings import HostSettings
 from verlforge.lockfile import LockedFile
 
@@ -35,13 +34,11 @@ def _download(file: LockedFile, settings: HostSettings, client: Client, target: 
     failures: list[TransferError] = []
     for url in _addresses(file, settings, client, failures):
         try:
-            client.save(url, target, size=file.size)
+            client.save_checked(url, target, file.size, file.sha256)
         except TransferError as error:
             failures.append(error)
-            continue
-        if (found := sha256_of(target)) == file.sha256:
+        else:
             return
-        failures.append(TransferError(url, f"SHA-256 is {found}, the lock has {file.sha256}"))
     problem = "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)])
     if "url" in file.details:
         raise UserError(problem, fix_at_publisher(file))

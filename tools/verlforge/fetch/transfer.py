@@ -1,9 +1,8 @@
-"""Reads URLs, with retries that resume where a transfer broke off."""
+"""Reads URLs. It waits as long as a server asks, and resumes a transfer that broke off."""
 
 from __future__ import annotations
 
 import shutil
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -11,14 +10,17 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
 
 from verlforge.addresses import without_credentials
-from verlforge.files import CHUNK_SIZE
+from verlforge.files import CHUNK_SIZE, sha256_of
 
 _T = TypeVar("_T")
 _PATIENCE_S = 180  # A caching proxy is silent while it fetches a large file.
 _ANY = 1 << 40
-_PASSING_STATUSES = (408, 425, 429)
+_PASSING_STATUSES = (408, 425, 429, *range(500, 600))
+_LONGEST_RETRY_AFTER_S = 300
 
 
 class TransferError(Exception):
@@ -35,14 +37,25 @@ class Client:
         self,
         ca_bundle: str = "",
         proxy: str = "",
-        pauses_s: tuple[float, ...] = (1, 2, 4, 8),
+        retries: int = 4,
+        backoff_s: float = 1,
         patience_s: float = _PATIENCE_S,
     ) -> None:
         self._timeout_s = (min(30, patience_s), patience_s)
         self._session = requests.Session()
         self._verify = ca_bundle or True
         self._proxies = {"http": proxy} if proxy else {}
-        self._pauses_s = pauses_s
+        self._retry = Retry(
+            total=retries,
+            other=0,  # A certificate that is not trusted stays so.
+            backoff_factor=backoff_s,
+            backoff_jitter=backoff_s,  # Parallel downloads must not all come back at once.
+            status_forcelist=_PASSING_STATUSES,
+            raise_on_status=False,
+            retry_after_max=_LONGEST_RETRY_AFTER_S,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
 
     def page(self, url: str, accept: str) -> tuple[str, str]:
         """Returns a page's final address and its text."""
@@ -52,16 +65,15 @@ class Client:
             except OSError as error:
                 raise TransferError(url, error.strerror) from error
 
-        def read() -> tuple[str, str]:
-            with self._get(url, {"Accept": accept}) as response:
-                return response.url, response.content.decode("utf-8", "replace")
+        def read(response: requests.Response) -> tuple[str, str]:
+            return response.url, response.content.decode("utf-8", "replace")
 
-        return self._retry(url, read)
+        return self._get(url, lambda: {"Accept": accept}, read)
 
     def probe(self, url: str) -> None:
         """Checks that the address answers, without downloading what it holds."""
         if (local := _local_path(url)) is None:
-            self._retry(url, lambda: self._get(url, {}).close())
+            self._get(url, dict, lambda _: None)
         elif not local.exists():
             raise TransferError(url, "no such file")
 
@@ -74,13 +86,13 @@ class Client:
                 raise TransferError(url, "no such file")
             shutil.copyfile(local, target)
             return
-        target.write_bytes(b"")
-        self._retry(url, lambda: self._append(url, target, headers or {}, size))
 
-    def _append(self, url: str, target: Path, headers: Mapping[str, str], size: int) -> None:
-        done = target.stat().st_size
-        resume = {"Range": f"bytes={done}-"} if done else {}
-        with self._get(url, {**headers, **resume, "Accept-Encoding": "identity"}) as response:
+        def ask_for_the_rest() -> dict[str, str]:
+            done = target.stat().st_size
+            resume = {"Range": f"bytes={done}-"} if done else {}
+            return {**(headers or {}), **resume, "Accept-Encoding": "identity"}
+
+        def append(response: requests.Response) -> None:
             resumed = response.status_code == requests.codes.partial_content
             with target.open("ab" if resumed else "wb") as output:
                 for chunk in response.iter_content(CHUNK_SIZE):
@@ -89,42 +101,67 @@ class Client:
                     if output.tell() > size + CHUNK_SIZE:
                         raise TransferError(url, f"it sends more than the expected {size} bytes")
 
-    def _get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
-        response = self._session.get(
-            url,
-            headers=dict(headers),
-            stream=True,
-            timeout=self._timeout_s,
-            verify=self._verify,
-            proxies=dict(self._proxies),
-        )
-        response.raise_for_status()
-        return response
+        target.write_bytes(b"")
+        self._get(url, ask_for_the_rest, append)
 
-    def _retry(self, url: str, attempt: Callable[[], _T]) -> _T:
-        pauses = list(self._pauses_s)
+    def save_checked(self, url: str, target: Path, size: int, sha256: str) -> None:
+        """Downloads again if the body is not the expected one, as when a proxy damaged it."""
+        found, headers, retry = "", dict[str, str](), self._retry
         while True:
+            self.save(url, target, headers, size)
+            before, found = found, sha256_of(target)
+            if found == sha256:
+                return
+            if found == before or not retry.total:  # The same body twice is what the server has.
+                raise TransferError(url, f"SHA-256 is {found}, the lock has {sha256}")
+            headers, retry = {"Cache-Control": "no-cache"}, _after_a_pause(retry)
+
+    def _get(
+        self,
+        url: str,
+        headers: Callable[[], dict[str, str]],
+        read: Callable[[requests.Response], _T],
+    ) -> _T:
+        """urllib3 repeats a request until its headers arrive, and this if the body breaks off."""
+        retry = self._retry
+        while True:
+            reading = False
             try:
-                return attempt()
+                with self._session.get(
+                    url,
+                    headers=headers(),
+                    stream=True,
+                    timeout=self._timeout_s,
+                    verify=self._verify,
+                    proxies=dict(self._proxies),
+                ) as response:
+                    response.raise_for_status()
+                    reading = True
+                    return read(response)
             except requests.RequestException as error:
-                cause, may_pass = _diagnose(error)
-                if not (may_pass and pauses):
-                    raise TransferError(url, cause) from error
-                time.sleep(pauses.pop(0))
+                if not (reading and retry.total):
+                    raise TransferError(url, _cause(error)) from error
+            retry = _after_a_pause(retry)
 
 
-def _diagnose(error: requests.RequestException) -> tuple[str, bool]:
-    """Says what went wrong, and whether trying again may help."""
+def _after_a_pause(retry: Retry) -> Retry:
+    retry = retry.increment()
+    retry.sleep()
+    return retry
+
+
+def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.HTTPError) and error.response is not None:
-        status = error.response.status_code
-        return f"HTTP {status}", status >= 500 or status in _PASSING_STATUSES
+        return f"HTTP {error.response.status_code}"
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return "its certificate is not trusted (SSL_CERT_FILE names the bundle to use)", False
+        return "its certificate is not trusted (SSL_CERT_FILE names the bundle to use)"
     if "timed out" in str(error):
-        return "the server stopped answering", True
+        return "the server stopped answering"
+    if isinstance(error, requests.exceptions.InvalidHeader):
+        return f"the server's answer is malformed ({error})"
     if isinstance(error, ValueError):
-        return "this is not an http, https or file address", False
-    return f"the connection failed ({type(error).__name__})", True
+        return "this is not an http, https or file address"
+    return f"the connection failed ({type(error).__name__})"
 
 
 def _local_path(url: str) -> Path | None:
