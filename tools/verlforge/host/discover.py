@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import configparser
 import os
-import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import yaml
 from verlforge import process
 from verlforge.errors import UserError
 from verlforge.host.certificates import CA_VARIABLES, ca_bundle
+from verlforge.host.debian import apt_files, apt_proxy, debian_mirrors
 from verlforge.host.settings import ADDRESS_VARIABLES, CONCEALED, HostSettings, cache_dir, revealed
 from verlforge.host.variables import pairs_in
 
@@ -66,9 +66,9 @@ def discover(environ: Mapping[str, str]) -> HostSettings:
         store_limit_gb=_store_limit(environ),
         pypi_indexes=_addresses(environ.get("VERLFORGE_PYPI_INDEX") or _pip_indexes(pip)),
         conda_channel=(environ.get("VERLFORGE_CONDA_CHANNEL") or _conda_forge(environ)).rstrip("/"),
-        debian_mirrors=_addresses(environ.get("VERLFORGE_DEBIAN_MIRROR") or _apt_mirrors()),
+        debian_mirrors=_addresses(environ.get("VERLFORGE_DEBIAN_MIRROR") or debian_mirrors()),
         debian_snapshot=environ.get("VERLFORGE_DEBIAN_SNAPSHOT", _DEBIAN_SNAPSHOT).rstrip("/"),
-        debian_proxy=_apt_proxy(),
+        debian_proxy=apt_proxy(),
         mirrors=pairs_in(environ, "VERLFORGE_MIRRORS", "ADDRESS=MIRROR"),
         ca_bundle=ca_bundle(environ, pip.get("cert")),
         environment={name: environ[name] for name in _PASSED_ON if name in environ},
@@ -77,9 +77,7 @@ def discover(environ: Mapping[str, str]) -> HostSettings:
 
 def configuration_files(environ: Mapping[str, str]) -> list[Path]:
     """The files, present or not, that the settings depend on."""
-    apt = Path("/etc/apt")
-    apt_files = [apt / "sources.list", *sorted(apt.glob("sources.list.d/*"))]
-    return [*_pip_files(environ), *_conda_files(environ), *apt_files]
+    return [*_pip_files(environ), *_conda_files(environ), *apt_files()]
 
 
 def _addresses(text: str) -> list[str]:
@@ -172,36 +170,3 @@ def _conda_forge(environ: Mapping[str, str]) -> str:
     import rattler  # Slow to import, and needed only for its default.
 
     return str(rattler.Channel("conda-forge").base_url)
-
-
-def _apt_mirrors() -> str:
-    """The sources of this machine's apt that are Debian's main archive."""
-    targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)"]
-    found = process.run([*targets, "Origin: Debian", "Label: Debian"]).stdout
-    if not found and (codename := _debian_codename()):
-        # Before the first `apt-get update`, apt knows its sources but not who signs them.
-        for release in (codename, "stable", "testing", "unstable", "sid"):
-            unverified = ["--no-release-info", f"Release: {release}", "Component: main"]
-            found += process.run([*targets, *unverified]).stdout
-    return " ".join(mirror for uri in found.split() for mirror in _expand_mirror_list(uri))
-
-
-def _debian_codename() -> str | None:
-    file = Path("/etc/os-release")
-    lines = file.read_text().replace('"', "").splitlines() if file.is_file() else []
-    release = dict(line.split("=", 1) for line in lines if "=" in line)
-    return release.get("VERSION_CODENAME") if release.get("ID") == "debian" else None
-
-
-def _expand_mirror_list(uri: str) -> Iterator[str]:
-    if uri.startswith("mirror+file:"):
-        lines = Path("/", uri.removeprefix("mirror+file:").strip("/")).read_text().splitlines()
-        yield from (line.split()[0] for line in lines if line.startswith("http"))
-    elif uri.startswith(("http:", "https:", "file:")):
-        yield uri
-
-
-def _apt_proxy() -> str:
-    assignment = process.run(["apt-config", "shell", "proxy", "Acquire::http::Proxy"]).stdout
-    proxy = "".join(shlex.split(assignment)).partition("=")[2]
-    return proxy if "://" in proxy else ""
