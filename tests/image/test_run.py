@@ -61,3 +61,10 @@ def test_network(server, network, status):
 def test_bad_arguments_get_a_clear_error(arguments, message):
     result = run(*arguments)
     assert result.returncode != 0 and message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_the_size_of_shared_memory_can_be_set():
+    assert (
+        run("--shm-size=64m", "df", "-k", "--output=size", "/dev/shm").stdout.split()[1] == "65536"
+    )
+    assert "not a size such as" in run("--shm-size=lots", "true").stderr

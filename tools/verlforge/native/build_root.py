@@ -25,7 +25,7 @@ class BuildRoot:
     """`folder` is what the root sees as /build, and `tmp` as /tmp."""
 
     def __init__(self, store: Store, spec: Spec) -> None:
-        scratch = store.scratch()
+        self._scratch = scratch = store.scratch()
         self.origin: str = spec["origin"]
         self.layout = PythonLayout(**spec["python"])
         self.folder, self.tmp = scratch / "build", scratch / "tmp"
@@ -48,4 +48,5 @@ class BuildRoot:
                 Mount(self.tmp, "/tmp", writable=True),
             ],
             workdir=f"{BUILD}/src",
+            scratch=self._scratch,
         )

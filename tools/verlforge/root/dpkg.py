@@ -19,7 +19,8 @@ def configuration(debs: Sequence[Path], trees: Sequence[Path], work: Path) -> It
     for deb in debs:
         (work / "debs" / deb.name).write_bytes(_hollow(deb, trees))
     script = Path(__file__).with_name("configure.sh").read_text()
-    sandbox = Sandbox(trees, mounts=[Mount(work, "/tmp/work", writable=True)], ignore_chown=True)
+    mounts = [Mount(work, "/tmp/work", writable=True)]
+    sandbox = Sandbox(trees, mounts=mounts, ignore_chown=True, scratch=work)
     sandbox.run(["bash", "-c", f"exec 2>&1\n{script}"]).check(
         "dpkg could not configure the debs",
         "leave out the package named above, or stop pruning a file that its script needs.",

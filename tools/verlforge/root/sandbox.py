@@ -11,6 +11,7 @@ from pathlib import Path
 
 from verlforge import process
 from verlforge.errors import UserError
+from verlforge.root.overlay import writable_layer
 from verlforge.unpack.entry import EPOCH
 
 BUBBLEWRAP = Path(sys.executable).with_name("bwrap")
@@ -41,7 +42,7 @@ class Sandbox:
     """A root with no network, no host file and no capability, unless a field grants one."""
 
     trees: Sequence[Path]
-    """Overlaid in order, the last on top. Writes to them go to memory and are lost."""
+    """Overlaid in order, the last on top. Writes to them are lost when the command ends."""
     env: Mapping[str, str] = field(default_factory=lambda: FIXED_ENVIRONMENT)
     mounts: Sequence[Mount] = ()
     workdir: str = "/"
@@ -51,6 +52,10 @@ class Sandbox:
     read_only: bool = False
     ignore_chown: bool = False
     """Lets chown succeed without effect. A user namespace with one user cannot honour it."""
+    scratch: Path | None = None
+    """A folder on disk. On older kernels, removing a folder of the trees needs it."""
+    shm_bytes: int = 0
+    """The size of /dev/shm. With 0 it is the kernel's default, half of the memory."""
 
     def run(self, command: Sequence[str], *, capture: bool = True) -> process.Result:
         filter_fd, writing_end = os.pipe()
@@ -60,12 +65,13 @@ class Sandbox:
             seccomp = ["--seccomp", str(filter_fd)] if self.ignore_chown else []
             # The shell fixes the umask, and reports a missing command in the usual way.
             fixed_umask = ["/bin/sh", "-c", 'umask 022; exec "$@"', "verlforge"]
-            result = process.run(
-                [BUBBLEWRAP, *self._options(), *seccomp, "--", *fixed_umask, *command],
-                env={},
-                capture=capture,
-                pass_fds=[filter_fd],
-            )
+            with writable_layer(BUBBLEWRAP, self.scratch) as top:
+                result = process.run(
+                    [BUBBLEWRAP, *self._options(top), *seccomp, "--", *fixed_umask, *command],
+                    env={},
+                    capture=capture,
+                    pass_fds=[filter_fd],
+                )
         finally:
             os.close(filter_fd)
         if result.status != 0 and result.stderr.startswith("bwrap: "):
@@ -75,7 +81,7 @@ class Sandbox:
             )
         return result
 
-    def _options(self) -> list[str]:
+    def _options(self, top_layer: Sequence[str]) -> list[str]:
         if sum(len(f"/oldroot{tree}:") for tree in self.trees) > _MOUNT_OPTIONS_LIMIT:
             raise UserError(
                 f"{len(self.trees)} layers under {self.trees[0].parent} exceed the kernel's limit "
@@ -86,8 +92,10 @@ class Sandbox:
         options += ["--uid", str(self.uid), "--gid", str(self.gid)]
         for tree in self.trees:
             options += ["--overlay-src", str(tree)]
-        options += ["--tmp-overlay", "/", "--proc", "/proc", "--dev", "/dev"]
+        options += [*top_layer, "--proc", "/proc", "--dev", "/dev"]
         options += ["--perms", "1777", "--tmpfs", "/tmp"]
+        if self.shm_bytes:
+            options += ["--perms", "1777", "--size", str(self.shm_bytes), "--tmpfs", "/dev/shm"]
         if self.network:
             options.append("--share-net")
             for path in _HOST_NETWORK_FILES:
