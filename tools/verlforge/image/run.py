@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def _parser(image: BuiltImage) -> argparse.ArgumentParser:
     add("-u", "--user", type=_user, default=(0, 0), metavar="UID[:GID]")
     add("--network", choices=("host", "none"), default="host")
     add("--read-only", action="store_true", help="allow writes only to /tmp and to volumes")
+    add("--shm-size", type=_size, default=0, metavar="SIZE", help="of /dev/shm, such as 8g")
     add("--gpus", action="store_true", help="pass in the GPUs and their driver")
     add("command", nargs=argparse.REMAINDER, help="default: the image's own")
     return parser
@@ -35,6 +37,12 @@ def _user(text: str) -> tuple[int, int]:
     if not (uid + gid).isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 1000 or 1000:1000")
     return int(uid), int(gid or uid)
+
+
+def _size(text: str) -> int:
+    if not (match := re.fullmatch(r"([1-9]\d{0,9})([kmg]?)b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 64m or 8g")
+    return int(match[1]) << {"": 0, "k": 10, "m": 20, "g": 30}[match[2]]
 
 
 def _volume(text: str) -> Mount:
@@ -72,7 +80,10 @@ def main() -> int:
                 f"this machine has no GPU for the image's vendor, {vendor}.",
                 "check the driver, or leave out --gpus.",
             )
-        env, mounts = gpus.environment(env), [*gpus.mounts, *mounts]
+        gpus.check_devices()
+        given = {assignment.partition("=")[0] for assignment in arguments.env}
+        own = {name: value for name, value in os.environ.items() if name not in given}
+        env, mounts = gpus.environment(env, own), [*gpus.mounts, *mounts]
     with Store(load_settings()) as store:
         sandbox = Sandbox(
             image.trees(store),
@@ -84,6 +95,8 @@ def main() -> int:
             network=arguments.network == "host",
             read_only=arguments.read_only,
             ignore_chown=True,
+            scratch=store.scratch(),
+            shm_bytes=arguments.shm_size,
         )
         leave_interrupts_to_children()
         return sandbox.run(

@@ -12,7 +12,7 @@ from verlforge import process
 from verlforge.action import Spec
 from verlforge.errors import UserError
 from verlforge.image.built import BuiltImage
-from verlforge.image.gpus import find_gpus
+from verlforge.image.gpus import find_gpus, first_gpus
 from verlforge.root.sandbox import Mount, Sandbox
 from verlforge.root.store import Store
 from verlforge.suite.env_vars import apply_env_vars
@@ -84,13 +84,9 @@ class Room:
                 f"not run: the GPUs or the driver changed after Bazel noted {dict(declared)}.",
                 "run `tools/bazel shutdown`, then test again.",
             )
-        if len(gpus.models) < count:
-            raise UserError(
-                f"not run: it needs {count} GPUs and this machine has {len(gpus.models)}.",
-                "run it on a larger machine.",
-            )
-        variable = "CUDA_VISIBLE_DEVICES" if declared["vendor"] == "cuda" else "HIP_VISIBLE_DEVICES"
-        env = gpus.environment({**self._sandbox.env, variable: ",".join(map(str, range(count)))})
+        gpus.check_devices()
+        chosen = first_gpus(declared["vendor"], count, len(gpus.models), os.environ)
+        env = gpus.environment(self._sandbox.env, os.environ) | chosen
         mounts = [*gpus.mounts, *self._sandbox.mounts]
         self._sandbox = dataclasses.replace(self._sandbox, env=env, mounts=mounts)
 
