@@ -26,6 +26,7 @@ def test_tree():
             with pytest.raises(OSError, match="Read-only"):
                 (root / name).write_text("")
     assert (pathlib.Path.home() / "datasets/Org/Rows/train.csv").read_text() == "rows"
+    assert (pathlib.Path.home() / "datasets/Org/Rows/README.md").read_text() == "card"
     assert os.environ["LD_LIBRARY_PATH"] == "/opt/x/lib"
     assert (os.environ["IN_STACK"], os.environ["IN_CONFIG"]) == ("ë 日本", "ë 日本")
 """
@@ -81,7 +82,9 @@ class Suites(Workspace):
         self.write(self.checkout / "tests/test_kernel.py", PASS)
         for name, (text, _, _) in FILES.items():
             self.write(self.checkout / f"tests/test_{name}_on_cpu.py", text)
-        hub.publish_on_hub("dataset", "Org/Rows", "d" * 40, {"train.csv": b"rows"})
+        hub.publish_on_hub(
+            "dataset", "Org/Rows", "d" * 40, {"train.csv": b"rows", "README.md": b"card"}
+        )
         self.publish_model("1")
 
     def catalog(self, **more):

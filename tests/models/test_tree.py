@@ -96,3 +96,10 @@ def test_a_hub_that_sends_other_bytes_is_caught(pin, hub, server):
     server.files[f"/Org/Name/resolve/{COMMIT}/model-1.safetensors"] = b"eno"
     with pytest.raises(UserError, match=r"hub http.*model-1\.safetensors has SHA-256"):
         find_files(pin, "", hub)
+
+
+def test_a_data_set_keeps_the_card_that_names_its_configurations(hub, server):
+    files = {"README.md": b"configs", "main/train.parquet": b"rows", "docs/notes.md": b""}
+    server.publish_on_hub("dataset", "Org/Rows", COMMIT, files)
+    pin = hub.pin("dataset", "Org/Rows", "main")
+    assert [file.path for file in pin.files] == ["README.md", "main/train.parquet"]

@@ -16,6 +16,8 @@ from verlforge.models.pin import Pin, PinnedFile
 
 # No loader reads these, and copies in a CI cache often lack them.
 _DOCUMENTS = (".git*", "*.md", "LICENSE*", "NOTICE*")
+# Its header lists a data set's configurations and splits, so `load_dataset` needs this one.
+DATASET_CARD = "README.md"
 _NOT_FOR_TORCH = (
     "onnx/*",
     "openvino/*",
@@ -100,7 +102,9 @@ def _needed(kind: str, paths: list[str]) -> list[str]:
     if kind == "model":
         unwanted += _NOT_FOR_TORCH
         unwanted += _PICKLES if any(path.endswith(".safetensors") for path in paths) else ()
-    return [path for path in paths if not any(fnmatchcase(path, pattern) for pattern in unwanted)]
+    kept = [path for path in paths if not any(fnmatchcase(path, pattern) for pattern in unwanted)]
+    card = [DATASET_CARD] if kind == "dataset" and DATASET_CARD in paths else []
+    return sorted([*kept, *card])
 
 
 @contextlib.contextmanager

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from verlforge.errors import UserError
-from verlforge.models.hub import Hub
+from verlforge.errors import UserError, report
+from verlforge.models.hub import DATASET_CARD, Hub
+from verlforge.models.pin import Pin
 from verlforge.resolve.workbench import Upgrade, Workbench
 from verlforge.suite.catalog import load_catalog
 from verlforge.suite.config import VerlConfig, load_config
@@ -37,7 +38,7 @@ def lock_suites(files: SuiteFiles, upgrade: Upgrade, bench: Workbench) -> None:
         kind, name, revision, *_ = [*request.replace("@", " ").split(), "main"]
         released = upgrade.everything or name in upgrade.names
         kept = None if released else previous.pins.get(request)
-        pins[request] = kept or hub.pin(kind, name, revision)
+        pins[request] = _with_card(kept, hub) if kept else hub.pin(kind, name, revision)
     kept_source = None if upgrade.everything or _SOURCE_NAME in upgrade.names else previous.source
     lock = SuiteLock(pins, _pin_source(config, kept_source, bench) if config.repo_url else None)
     write_suite_lock(lock, files.lock)
@@ -45,6 +46,17 @@ def lock_suites(files: SuiteFiles, upgrade: Upgrade, bench: Workbench) -> None:
     for name in sorted({name for name, _ in before.items() ^ after.items()}):
         print(f"  {name}: {before.get(name, 'not locked')} -> {after.get(name, 'removed')}")
     print(f"Wrote {files.lock}." if lock != previous else f"{files.lock}: nothing changed.")
+
+
+def _with_card(pin: Pin, hub: Hub) -> Pin:
+    """Older locks leave out a data set's README.md. It is added from the same commit."""
+    if pin.kind != "dataset" or any(file.path == DATASET_CARD for file in pin.files):
+        return pin
+    try:
+        return hub.pin(pin.kind, pin.name, pin.commit)
+    except UserError:
+        report(f"{hub.address} did not answer, so {pin.name} stays without its {DATASET_CARD}.")
+        return pin
 
 
 def _pin_source(config: VerlConfig, kept: SourcePin | None, bench: Workbench) -> SourcePin:
