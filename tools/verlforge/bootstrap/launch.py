@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from verlforge.bootstrap.install import installed, once
+from verlforge.bootstrap.paths import check_paths
 from verlforge.bootstrap.trust_store import PASSWORD, java_trust_store
 from verlforge.host.certificates import ca_bundle
 from verlforge.host.settings import concealed
@@ -15,6 +16,7 @@ from verlforge.mirror_folder import MirrorFolder
 
 def launch() -> None:
     arguments = sys.argv[1:]
+    check_paths(Path.cwd(), os.environ)
     MirrorFolder.configured(os.environ)  # One error here, not one from each download.
     # Bazelisk has already chosen the release in .bazelversion when it hands over.
     if not (bazel := os.environ.pop("BAZEL_REAL", "")):
