@@ -245,3 +245,19 @@ def test_more_than_forty_layers_are_refused_until_grouped():
     with pytest.raises(UserError, match="needs 41 layers"):
         group_into_layers(files, [], {}, STACK_FILE)
     assert len(group_into_layers(files, [], {"two": ["p[01]"]}, STACK_FILE)) == 38
+
+
+def test_a_package_of_native_if_locked_joins_the_image_when_it_is_locked_again():
+    def planned():
+        definition = load(STACK + "native_if_locked: [pkg]")
+        return list(Planner(definition, definition.current_lock()).plan()["native"])
+
+    lock(STACK)
+    assert planned() == []
+    with pytest.raises(UserError, match="is stale: third_party/pkg changed"):
+        load(STACK + "native_if_locked: [pkg]\nnative: [pkg]").current_lock()
+    lock(STACK + "native_if_locked: [pkg]")
+    assert planned() == ["pkg"]
+    RECIPE_FILE.write_text(RECIPE.replace("2.0", "3.0"))
+    with pytest.raises(UserError, match="is stale: third_party/pkg changed"):
+        planned()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,7 @@ class Definition:
 
     def requested(self) -> dict[str, str]:
         """Digests of just the parts that decide what is locked. Order and comments do not."""
-        keys = set(LOCKED_KEYS - {"native", "vendor"})
+        keys = set(LOCKED_KEYS - {"native", "native_if_locked", "vendor"})
         parts: dict[str, Any] = self.stack.model_dump(include=keys, exclude_defaults=True)
         resolved: dict[str, Any] = {
             "source": True,
@@ -89,6 +89,16 @@ class Definition:
             parts[str(THIRD_PARTY / folder)] = {k: v for k, v in part.items() if v != {}}
         return {key: digest_of(part) for key, part in parts.items()}
 
+    def as_locked(self, lock: Lock) -> Definition:
+        """Without those packages of `native_if_locked` that were added after the lock was made."""
+        always = {name.partition("/")[0] for name in self.stack.native}
+        recipes = {
+            folder: recipe
+            for folder, recipe in self.recipes.items()
+            if folder in always or str(THIRD_PARTY / folder) in lock.requested
+        }
+        return replace(self, recipes=recipes)
+
     def current_lock(self) -> Lock:
         source_set, commit = self.lockers[0].source_set, f"and commit {self.lock_file}."
         if not self.lock_file.exists():
@@ -96,7 +106,8 @@ class Definition:
                 f"{self.stack_file} has no lock.", f"{source_set.how_to_lock(self.name)} {commit}"
             )
         lock = read_lock(self.lock_file)
-        if changed := sorted({key for key, _ in self.requested().items() ^ lock.requested.items()}):
+        requested = self.as_locked(lock).requested()
+        if changed := sorted({key for key, _ in requested.items() ^ lock.requested.items()}):
             raise UserError(
                 f"{self.lock_file} is stale: {', '.join(changed)} changed.",
                 f"run {source_set.lock_command(self.name)} {commit}",
@@ -186,7 +197,7 @@ def _combined(files: Mapping[Place, StackFile]) -> Stack:
 
 def _recipe_files(stack: Stack) -> dict[str, Path]:
     """By folder. Of two recipes of one folder, the later is taken."""
-    pairs = (name.partition("/")[::2] for name in stack.native)
+    pairs = (name.partition("/")[::2] for name in [*stack.native_if_locked, *stack.native])
     return {
         folder: THIRD_PARTY / folder / (f"{recipe}.yaml" if recipe else RECIPE_FILE)
         for folder, recipe in pairs

@@ -24,7 +24,7 @@ from verlforge.stack.yaml_file import Format, Model
 
 LOCKED_KEYS = frozenset(
     {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
-    | {"without_requirements", "native", "vendor"}
+    | {"without_requirements", "native", "native_if_locked", "vendor"}
 )
 """The keys that decide what is locked."""
 _REFERENCE = r"[\w.-]+(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
@@ -83,6 +83,8 @@ class StackFile(Model):
     """PyPI packages whose own requirements are ignored, as with `pip install --no-deps`."""
     native: list[_RecipeName] = []
     """Recipes of third_party/ to build from source."""
+    native_if_locked: list[_RecipeName] = []
+    """The same, except that a lock written without one stays current, and leaves it out."""
     env: dict[Variable, str] = {}
     workdir: ImagePath | None = None
     cmd: list[str] | None = None

@@ -28,7 +28,7 @@ _SYSTEM_ENV = {
 
 class Planner:
     def __init__(self, definition: Definition, lock: Lock, checkouts: Collection[str] = ()) -> None:
-        self._definition = definition
+        self._definition = definition = definition.as_locked(lock)
         self._stack = definition.stack
         self._lock, self._checkouts = lock, checkouts
         self._builds = BuildPlanner(definition, lock, checkouts)
