@@ -10,6 +10,8 @@ load(":suite_inputs.bzl", "git_source", "test_spec", "tree_part")
 visibility("//...")
 
 _MANUAL = ["manual"]
+_PUBLIC = ["//visibility:public"]
+_VISIBLE_DEVICES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
 _NO_GPU = "not run: this machine has no AMD or NVIDIA GPU.\nFix: test on one that has, with its driver loaded."
 
 def _program(module):
@@ -43,11 +45,12 @@ def _file_test(plan, test, source):
     # The runner makes its own sandbox, from the shared store that Bazel's would hide.
     tags = ["no-sandbox", "cpu:{}".format(test["cpus"]), "resources:memory:{}".format(test["memory_mb"])]
     if not test["gpus"]:
+        tags += _MANUAL if test["slow"] else []
         _test_in_image(plan, test["name"], "runner", test, plan["image_labels"]["cpu"], source, tags = tags, timeout = test["timeout"])
     elif plan["gpus"]["vendor"]:
         tags += _MANUAL + ["exclusive-if-local", "no-remote-exec", "gpus:{}".format(test["gpus"])]
         image = plan["image_labels"][plan["gpus"]["vendor"]]
-        _test_in_image(plan, test["name"], "runner", test, image, source, plan["gpus"], tags = tags, timeout = test["timeout"])
+        _test_in_image(plan, test["name"], "runner", test, image, source, plan["gpus"], env_inherit = _VISIBLE_DEVICES, tags = tags, timeout = test["timeout"])
     else:
         failing_test(name = test["name"], message = _NO_GPU, tags = _MANUAL)
 
@@ -58,15 +61,15 @@ def _source(plan, name):
         return {"source_archive": name + ".source"}
     return {"source_files": ["@verlforge_suites//:checkout"]} if source["kind"] == "checkout" else {}
 
-def _suite(name, tests, tags = []):
+def _suite(name, tests, tags = [], **kwargs):
     # A test_suite with no tests would stand for every test of the package.
     if not tests:
         tests = [name + ".empty"]
         failing_test(name = tests[0], message = "not run: no test file belongs to this suite.\nFix: list one in ci/suites.yaml.", tags = tags)
-    native.test_suite(name = name, tests = tests, tags = tags)
+    native.test_suite(name = name, tests = tests, tags = tags, **kwargs)
 
 def verl_suites(name):
-    """Declares the suites NAME and NAME_gpu from verl_config.yml and suites.yaml.
+    """Declares the suites NAME, NAME_slow and NAME_gpu from verl_config.yml and suites.yaml.
 
     Also declares a test for each file, `models` and `summary`.
 
@@ -76,6 +79,7 @@ def verl_suites(name):
     plan = of_this_repository(PLANS)
     if plan["error"]:
         failing_test(name = name, message = plan["error"])
+        failing_test(name = name + "_slow", message = plan["error"], tags = _MANUAL, visibility = _PUBLIC)
         failing_test(name = name + "_gpu", message = plan["error"], tags = _MANUAL)
         failing(name = "models", message = plan["error"], tags = _MANUAL)
         failing(name = "summary", message = plan["error"], tags = _MANUAL)
@@ -98,7 +102,9 @@ def verl_suites(name):
         "test_dir": plan["test_dir"],
     }
     _test_in_image(plan, "inventory", "inventory", inventory, plan["image_labels"]["cpu"], source, tags = ["no-sandbox"])
-    _suite(name, ["inventory"] + [test["name"] for test in plan["tests"] if not test["gpus"]])
+    on_cpu = [test for test in plan["tests"] if not test["gpus"]]
+    _suite(name, ["inventory"] + [test["name"] for test in on_cpu if not test["slow"]])
+    _suite(name + "_slow", [test["name"] for test in on_cpu if test["slow"]], _MANUAL, visibility = _PUBLIC)
     _suite(name + "_gpu", [test["name"] for test in plan["tests"] if test["gpus"]], _MANUAL)
 
     write_file(name = "summary.plan", out = "summary.json", content = [json.encode(plan)])

@@ -22,6 +22,8 @@ class FileRecord(Model):
     gpus: int = Field(default=0, ge=0)
     """With any, the file belongs to the GPU suite."""
     timeout: Literal["short", "moderate", "long", "eternal"] = "moderate"
+    slow: bool = False
+    """Moves a file that needs no GPU from the CPU suite to the slow one."""
     models: list[HubName] = []
     datasets: list[HubName] = []
     expected_failures: dict[str, Reason] = {}

@@ -50,7 +50,8 @@ def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
     yield "\nNot run:"
     for test in plan["tests"]:
         if test["file"] not in ran:
-            why = f"needs GPUs ({test['gpus']})" if test["gpus"] else "no result yet"
+            why = "it is in the slow suite" if test["slow"] else "no result yet"
+            why = f"needs GPUs ({test['gpus']})" if test["gpus"] else why
             yield f"  {test['file']}: {why}"
         yield from (f"  {test['file']}::{c}: {why}" for c, why in test["excluded_cases"].items())
     yield from (f"  {file}: {entry['reason']}" for file, entry in plan["excluded_files"].items())
