@@ -18,6 +18,7 @@ conda:
   - packaging<26  # For tensordict.
 
 native: [qwen_vl_utils, verl, verl_cpu_sft]
+native_if_locked: [smollm2, verl_check, verl_cpu_grpo]
 wheels:
   - transformers==5.9.0
   # What verl's trainers and tests import but its base requirements leave out.
@@ -35,8 +36,11 @@ wheels:
 
 workdir: /workspace/verl
 
+layers:
+  commands: [verl-check, verl-cpu-*]
+
 audit:
-  max_size_gb: 1.1
+  max_size_gb: 1.3
   waivers:
     - check: names
       package: transformers

@@ -12,6 +12,7 @@ conda:
   - setuptools<81  # For vLLM.
 
 native: [flash_attention, mbridge, qwen_vl_utils, transformer_engine, verl, vllm]
+native_if_locked: [cuda_compat, smollm2, verl_check, verl_cpu_grpo, verl_cpu_sft]
 wheels:
   - cachetools
   - cuda-toolkit[cccl,crt,nvcc,nvvm]  # For the kernels that vLLM and flashinfer compile at run time.
@@ -47,13 +48,15 @@ env:
   # NVIDIA's container toolkit reads these to decide what to mount.
   NVIDIA_VISIBLE_DEVICES: all
   NVIDIA_DRIVER_CAPABILITIES: compute,utility
-  NVIDIA_REQUIRE_CUDA: cuda>=13.0
 workdir: /workspace/verl
 
 # A wheel cannot hold links, and linkers look for these names.
 links:
   ${SITE_PACKAGES}/nvidia/nvshmem/lib/libnvshmem_host.so: libnvshmem_host.so.3
+  ${SITE_PACKAGES}/nvidia/cu13/lib/libcublas.so: libcublas.so.13
+  ${SITE_PACKAGES}/nvidia/cu13/lib/libcublasLt.so: libcublasLt.so.13
   ${SITE_PACKAGES}/nvidia/cu13/lib/libcudart.so: libcudart.so.13
+  ${SITE_PACKAGES}/nvidia/cu13/lib/libnvrtc.so: libnvrtc.so.13
   ${SITE_PACKAGES}/nvidia/cu13/lib64: lib
   # Where the env_vars of TensorRT-LLM's verl_config.yml look for NVSHMEM.
   /usr/local/lib/python3.12/dist-packages: ${SITE_PACKAGES}
@@ -71,6 +74,7 @@ prune:
     paths: ["${SITE_PACKAGES}/torch_c_dlpack_ext/libtorch_c_dlpack_addon_torch2[4-9]-*"]
 
 layers:
+  commands: [verl-check, verl-cpu-*]
   patched: [mbridge, qwen-vl-utils]
   transformers: [transformers]  # It moves with every new model, and has the most Python to compile.
 

@@ -61,6 +61,7 @@ native:
   - transformer_engine/rocm_git
   - verl/rocm_git
   - vllm/rocm_git
+native_if_locked: [verl_check]
 wheels:
   - apex @ https://repo.radeon.com/rocm/manylinux/rocm-rel-7.0.2/apex-1.9.0a0+rocm7.0.2.git07c3ee53-cp312-cp312-linux_x86_64.whl
   - torch @ https://repo.radeon.com/rocm/manylinux/rocm-rel-7.0.2/torch-2.9.1.dev20251204+rocm7.0.2.lw.git351ff442-cp312-cp312-linux_x86_64.whl
@@ -130,4 +131,4 @@ layers:
   solvers: ["rocsolver*", "rocsparse*", "hipsolver*", "hipsparse*"]
   rocm: ["roc*", "hip*"]
   amd: [apex, torchaudio, torchvision, triton]
-  bridges: [amdsmi, mbridge]
+  bridges: [amdsmi, mbridge, verl-check]

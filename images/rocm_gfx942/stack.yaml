@@ -40,6 +40,7 @@ conda:
   - setuptools<81  # For vLLM.
 
 native: [aiter, flash_attention, mbridge, qwen_vl_utils, verl, verl_cpu_sft, vllm]
+native_if_locked: [smollm2, verl_check, verl_cpu_grpo]
 wheels:
   - cupy-rocm-7-0==14.0.1  # 14.2 needs roctracer, which Debian lacks.
   - flash-linear-attention==0.5.2  # 0.6 lacks functions that verl's Qwen3.5 calls.
@@ -80,11 +81,12 @@ prune:
     other_architectures_in: ["${SITE_PACKAGES}/aiter_meta/hsa"]
 
 layers:
+  commands: [verl-check, verl-cpu-*]
   llvm: ["*clang*", "*llvm*", "lld-*"]
   patched: [mbridge, qwen-vl-utils]
 
 audit:
-  max_size_gb: 3.8
+  max_size_gb: 4
   waivers:
     - check: gpu-code
       package: libhipblaslt1

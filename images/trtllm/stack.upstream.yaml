@@ -13,6 +13,7 @@ apt:
   components: [main, universe]
 
 native: [deepep/trtllm, gdrcopy, verl/ci_git]
+native_if_locked: [verl_check]
 wheels:
   - cachetools
   - liger-kernel

@@ -19,6 +19,7 @@ conda:
   - packaging<26  # For tensordict.
 
 native: [verl/ci_git]
+native_if_locked: [verl_check]
 wheels:
   - ray[default]==2.54.1
   - transformers==4.57.1
