@@ -74,8 +74,9 @@ prune:
     paths: ["${SITE_PACKAGES}/torch_c_dlpack_ext/libtorch_c_dlpack_addon_torch2[4-9]-*"]
 
 layers:
-  commands: [verl-check, verl-cpu-*]
-  patched: [mbridge, qwen-vl-utils]
+  compiler: [nvidia-cuda-nvrtc, nvidia-nvvm]
+  data: [cuda-compat, smollm2-*]
+  patched: [mbridge, qwen-vl-utils, verl-check, verl-cpu-*]
   transformers: [transformers]  # It moves with every new model, and has the most Python to compile.
 
 audit:

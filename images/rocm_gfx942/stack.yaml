@@ -81,9 +81,8 @@ prune:
     other_architectures_in: ["${SITE_PACKAGES}/aiter_meta/hsa"]
 
 layers:
-  commands: [verl-check, verl-cpu-*]
   llvm: ["*clang*", "*llvm*", "lld-*"]
-  patched: [mbridge, qwen-vl-utils]
+  patched: [mbridge, qwen-vl-utils, verl-check, verl-cpu-*]
 
 audit:
   max_size_gb: 4
