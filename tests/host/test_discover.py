@@ -46,6 +46,15 @@ def test_without_configuration_the_clients_give_their_defaults(environ):
     assert settings.conda_channel.endswith("/conda-forge")
 
 
+def test_the_hubs_endpoint_also_serves_the_files_that_a_recipe_names(environ):
+    url = "https://huggingface.co/Org/Name/resolve/1/config.json"
+    assert discover(environ).mirrored(url) == url
+    environ["HF_ENDPOINT"] = "http://hub/"
+    assert discover(environ).mirrored(url) == "http://hub/Org/Name/resolve/1/config.json"
+    environ["VERLFORGE_MIRRORS"] = "https://huggingface.co/=http://own/"
+    assert discover(environ).mirrored(url) == "http://own/Org/Name/resolve/1/config.json"
+
+
 def test_only_proxies_and_credentials_reach_fetches(environ):
     settings = discover(environ | {"https_proxy": "http://p", "SECRET": "s"})
     assert set(settings.environment) == {"HOME", "https_proxy"}

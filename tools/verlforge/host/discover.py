@@ -69,7 +69,7 @@ def discover(environ: Mapping[str, str]) -> HostSettings:
         debian_mirrors=_addresses(environ.get("VERLFORGE_DEBIAN_MIRROR") or debian_mirrors()),
         debian_snapshot=environ.get("VERLFORGE_DEBIAN_SNAPSHOT", _DEBIAN_SNAPSHOT).rstrip("/"),
         debian_proxy=apt_proxy(),
-        mirrors=pairs_in(environ, "VERLFORGE_MIRRORS", "ADDRESS=MIRROR"),
+        mirrors=_hub_mirror(environ) | pairs_in(environ, "VERLFORGE_MIRRORS", "ADDRESS=MIRROR"),
         ca_bundle=ca_bundle(environ, pip.get("cert")),
         environment={name: environ[name] for name in _PASSED_ON if name in environ},
     )
@@ -82,6 +82,12 @@ def configuration_files(environ: Mapping[str, str]) -> list[Path]:
 
 def _addresses(text: str) -> list[str]:
     return list(dict.fromkeys(address.rstrip("/") for address in text.split()))
+
+
+def _hub_mirror(environ: Mapping[str, str]) -> dict[str, str]:
+    """A recipe names a model's files by URL, and HF_ENDPOINT must reach those too."""
+    endpoint = environ.get("HF_ENDPOINT", "").rstrip("/")
+    return {"https://huggingface.co/": f"{endpoint}/"} if endpoint else {}
 
 
 def _store_limit(environ: Mapping[str, str]) -> float:
