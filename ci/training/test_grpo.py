@@ -85,9 +85,11 @@ def score_on_unseen_words(folder, scratch):
         padding=True,
         return_tensors="pt",
     )
-    tokens = model.generate(**prompts, max_new_tokens=4, do_sample=False)
+    torch.manual_seed(0)
+    as_in_training = {"do_sample": True, "top_k": 0, "max_new_tokens": 4, "num_return_sequences": 4}
+    tokens = model.generate(**prompts, **as_in_training)
     answers = tokenizer.batch_decode(tokens[:, prompts["input_ids"].shape[1] :], True)
-    words = [row["reward_model"]["ground_truth"] for row in rows]
+    words = [row["reward_model"]["ground_truth"] for row in rows for _ in range(4)]
     return mean(map(task.compute_score, answers, words))
 
 
