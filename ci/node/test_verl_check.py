@@ -55,7 +55,7 @@ def run(tmp_path, monkeypatch, capsys):
     def with_probes(*arguments, **probes):
         real = {check.name: check for check in CHECKS}
         checks = [
-            Check(n, f"probes:{p}", 60, "general fix.", real[n].gpu, real[n].never_run_on)
+            Check(n, f"probes:{p}", 60, "general fix.", real[n].gpu, ("rocm",) * real[n].gpu)
             for n, p in probes.items()
         ]
         return report(checks, arguments), capsys.readouterr().out
