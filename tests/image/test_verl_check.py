@@ -22,6 +22,7 @@ def check(shell, arguments, **options):
 
 def test_everything_that_needs_no_gpu_passes(shell):
     status, results = check(shell, "--no-gpu")
+    assert [result["detail"] for result in results.values() if result["status"] == "failed"] == []
     passed = {name for name, result in results.items() if result["status"] == "ok"}
     assert passed == {
         "versions",
@@ -31,7 +32,7 @@ def test_everything_that_needs_no_gpu_passes(shell):
         "caches",
         "ray",
         "grpo",
-    }, results
+    }
     assert status == 0
 
 
