@@ -78,7 +78,7 @@ own_files:
     timeout: long
     models: [HuggingFaceTB/SmolLM2-135M-Instruct]
   training/test_grpo.py: {cases: 5, cpus: 2, memory_gb: 10, timeout: eternal}
-  training/test_grpo_parts.py: {cases: 23}
+  training/test_grpo_parts.py: {cases: 24}
   training/test_grpo_own_code.py: {cases: 2, cpus: 2, memory_gb: 6, timeout: long, slow: true}
   training/test_grpo_seeds.py: {cases: 3, cpus: 2, memory_gb: 10, timeout: eternal, slow: true}
   node/test_verl_check.py: {cases: 32, memory_gb: 4}

@@ -67,9 +67,9 @@ def run(tmp_path, monkeypatch):
         }
         for length in range(1, 5)
     ]
-    pandas.DataFrame(rows).to_parquet(Path.home() / "own.parquet")
+    pandas.DataFrame(rows).to_parquet("own.parquet")
     command = ["verl-cpu-grpo", "--model=./model", "--output=out", "--steps=2"]
-    command += ["data.train_files='~/own.parquet'", "custom_reward_function.path=reward.py"]
+    command += ["data.train_files=own.parquet", "custom_reward_function.path=reward.py"]
     command += ["actor_rollout_ref.rollout.agent.agent_loop_config_path=agents.yaml"]
     return lambda *more: subprocess.run(
         [*command, *more], text=True, capture_output=True, check=False

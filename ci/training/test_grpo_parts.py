@@ -95,6 +95,7 @@ def test_grpo_paths_stay_text_whatever_their_characters(tmp_path):
         ("data.train_files=[/no.parquet]", "data.train_files: there is no file /no.parquet"),
         ("custom_reward_function.path=no.py", "there is no file no.py"),
         ("trainer.project_name=a b(", "trainer.project_name=a b("),
+        ("data.train_files='~/a.parquet'", "verl does not expand ~"),
         ("lonely", "lonely"),
         ("--model=/nowhere", "/nowhere has no config.json"),
         ("--model=/m/${x}", "'${' in /m/${x}"),
