@@ -10,9 +10,9 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
-from support.publishers import registry
+from support.services import registry
 from support.workspace import Workspace
-from verlforge.lockfile import read_lock
+from verlforge.core.lockfile import read_lock
 
 
 @pytest.fixture(scope="module")

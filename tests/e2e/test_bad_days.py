@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from support import packages, publishers
+from support import packages, services
 from support.server import FileServer
 from support.workspace import Workspace
-from verlforge.files import remove_tree
-from verlforge.root.sandbox import BUBBLEWRAP
+from verlforge.core.files import remove_tree
+from verlforge.sandbox.sandbox import BUBBLEWRAP
 
 IMAGE, STACK, LOCK = "//images:days", "images/days/stack.yaml", "images/days/lock.json"
 WHEEL = "/files/big-1.0-py3-none-any.whl"
@@ -182,7 +182,7 @@ def test_a_full_disk_gives_a_clear_error(space):
 
 def test_a_killed_push_harms_nothing_and_the_next_one_is_whole(space):
     push = script(space, f"{IMAGE}.push")
-    with publishers.registry() as host:
+    with services.registry() as host:
         with killed_afterwards(space, push, f"{host}/days", stderr=subprocess.PIPE) as process:
             assert b"pushed blob" in process.stderr.readline()
         subprocess.run([push, f"{host}/days"], check=True, capture_output=True)

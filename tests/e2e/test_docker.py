@@ -11,9 +11,9 @@ from pathlib import Path
 import docker
 import pytest
 
+from dev.bench.services import empty_docker, free_port, serving
 from support import packages
-from verlforge.bench.services import empty_docker, free_port, serving
-from verlforge.host.settings import load_settings
+from verlforge.core.host.settings import load_settings
 
 os.environ["PATH"] = load_settings().environment["PATH"]
 LOGIN = "tester:secret"

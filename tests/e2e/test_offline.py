@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from support.workspace import Workspace
-from verlforge.files import remove_tree
-from verlforge.root.sandbox import BUBBLEWRAP
+from verlforge.core.files import remove_tree
+from verlforge.sandbox.sandbox import BUBBLEWRAP
 
 TARGET = "//images:toy_cpu.digest"
 DIGEST = "bazel-bin/images/toy_cpu.digest"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.workspace import Workspace
-from verlforge.files import sha256_of
+from verlforge.core.files import sha256_of
 
 MANUAL = Path("docs/your-own-workspace.md").read_text()
 

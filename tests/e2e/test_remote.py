@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from support.publishers import free_port
 from support.server import FileServer
+from support.services import free_port
 from support.workspace import Workspace
-from verlforge.files import remove_tree, sha256_of
-from verlforge.host.settings import load_settings
-from verlforge.root.sandbox import BUBBLEWRAP
+from verlforge.core.files import remove_tree, sha256_of
+from verlforge.core.host.settings import load_settings
+from verlforge.sandbox.sandbox import BUBBLEWRAP
 
 DIGEST = "//images:toy_cxx.digest"
 SOURCE = "third_party/matcher/src"

@@ -7,9 +7,9 @@ import pytest
 
 from support import made_up_lock
 from support.workspace import Workspace
-from verlforge.stack.definition import load_definition, stack_names
-from verlforge.stack.source_set import SourceSet
-from verlforge.suite.files import SuiteFiles
+from verlforge.config.definition import load_definition, stack_names
+from verlforge.config.source_set import SourceSet
+from verlforge.config.suite_files import SuiteFiles
 
 UPSTREAM = "--config=upstream"
 COMMAND = "`tools/bazel run --config=upstream //tools:lock -- all`"

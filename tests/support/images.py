@@ -1,7 +1,7 @@
 """Runs shell scripts in a built image."""
 
-from verlforge.image.built import BuiltImage
-from verlforge.root.sandbox import Sandbox
+from verlforge.oci.built import BuiltImage
+from verlforge.sandbox.sandbox import Sandbox
 
 
 class ImageShell:

@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
+from verlforge.archive.entry import file_entry
+from verlforge.archive.package import package_entries
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.archive.tree import TreeWriter
 from verlforge.audit.image import Image, Layer
 from verlforge.audit.report import audit, subject_of
-from verlforge.host.settings import load_settings
-from verlforge.lockfile import read_lock
-from verlforge.resolve.workbench import Workbench
-from verlforge.root.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
-from verlforge.root.trees import package_trees
-from verlforge.stack.audit import AuditSettings
-from verlforge.unpack.entry import file_entry
-from verlforge.unpack.package import package_entries
-from verlforge.unpack.python_layout import PythonLayout
-from verlforge.unpack.tree import TreeWriter
+from verlforge.config.audit import AuditSettings
+from verlforge.core.host.settings import load_settings
+from verlforge.core.lockfile import read_lock
+from verlforge.lock.context import LockContext
+from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
+from verlforge.sandbox.trees import package_trees
 
 LAYOUT = PythonLayout()
 SITE = f"/{LAYOUT.site_packages}"
 
 
 def downloaded(store, files):
-    return Workbench(load_settings(), store).downloaded(files)
+    return LockContext(load_settings(), store).downloaded(files)
 
 
 def locked_root(store, lock, set_name, *kinds):

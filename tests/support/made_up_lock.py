@@ -6,14 +6,20 @@ from itertools import chain
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from verlforge.lockfile import Lock, LockedFile, write_lock
-from verlforge.models.pin import Pin
-from verlforge.stack.definition import build_set, downloads_set, sources_set
-from verlforge.stack.locked_base import LockedBase
-from verlforge.suite.catalog import load_catalog
-from verlforge.suite.config import load_config
-from verlforge.suite.lock import SourcePin, SuiteLock, requests_of, source_digests, write_suite_lock
-from verlforge.unpack.python_layout import PythonLayout
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.config.definition import build_set, downloads_set, sources_set
+from verlforge.config.locked_base import LockedBase
+from verlforge.config.suite_lock import (
+    SourcePin,
+    SuiteLock,
+    requests_of,
+    source_digests,
+    write_suite_lock,
+)
+from verlforge.config.suites import load_catalog
+from verlforge.config.verl_config import load_config
+from verlforge.core.lockfile import Lock, LockedFile, write_lock
+from verlforge.core.model_pin import Pin
 
 COMMIT = "0" * 40
 _ENDINGS = {"deb": ".deb", "conda": ".conda", "wheel": ".whl"}

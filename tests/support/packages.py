@@ -8,7 +8,7 @@ import zipfile
 
 import zstandard
 
-from verlforge.lockfile import LockedFile
+from verlforge.core.lockfile import LockedFile
 
 
 def tar(files, compression=""):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import configuration, settings
 
 from support.server import FileServer
-from verlforge.host.settings import HostSettings, load_settings
-from verlforge.root.store import Store
+from verlforge.core.host.settings import HostSettings, load_settings
+from verlforge.sandbox.store import Store
 
 configuration.set_hypothesis_home_dir(os.environ.get("TEST_TMPDIR"))
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -8,7 +8,7 @@ import tarfile
 import uuid
 from pathlib import Path
 
-from verlforge.host.settings import load_settings
+from verlforge.core.host.settings import load_settings
 
 FIXTURE = "tests/e2e/workspace/"
 # A short-lived server spends a third of its CPU on optimizing code that it hardly runs again.

@@ -1,7 +1,5 @@
 """Checks an image's size and its number of layers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from verlforge.audit.finding import IMAGE, Finding, Note, Result

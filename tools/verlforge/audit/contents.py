@@ -1,7 +1,5 @@
 """Says what takes an image's space, and what differs between two images."""
 
-from __future__ import annotations
-
 import filecmp
 import stat
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Reads which GPUs a library has code for, and says which GPUs such code runs on."""
 
-from __future__ import annotations
-
 import mmap
 import re
 import struct

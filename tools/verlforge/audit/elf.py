@@ -1,7 +1,5 @@
 """What the checks need to know of a shared library."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """An image's files, as a container would see them."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import stat

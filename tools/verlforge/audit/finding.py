@@ -1,11 +1,9 @@
 """What a check reports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from verlforge.stack.audit import Check
+from verlforge.config.audit import Check
 
 IMAGE = "(the image)"
 """Stands for the package in a finding about the whole."""

@@ -1,7 +1,5 @@
 """Checks that every declared GPU has its code, in libraries and in folders of kernels."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from verlforge import process
 from verlforge.audit.files import Files
-from verlforge.image.built import BuiltImage
-from verlforge.root.sandbox import Mount, Sandbox
-from verlforge.root.store import Store
+from verlforge.core import process
+from verlforge.oci.built import BuiltImage
+from verlforge.sandbox.sandbox import Mount, Sandbox
+from verlforge.sandbox.store import Store
 
 WORK = "/tmp/verlforge-audit"
 """Where a command in the image finds the files that it was given."""

@@ -1,7 +1,5 @@
 """Checks that each distribution imports for an unknown user, on a read-only root, offline."""
 
-from __future__ import annotations
-
 import posixpath
 import stat
 from collections import defaultdict

@@ -3,8 +3,6 @@
 A finding never shows the credential.
 """
 
-from __future__ import annotations
-
 import mmap
 import re
 import stat

@@ -5,8 +5,6 @@ An extension may count on libraries that are in the process already: `import tor
 extension's own distribution, of those that it requires, and of torch.
 """
 
-from __future__ import annotations
-
 import functools
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Has the image's own dynamic loader trace libraries into its Python, without running them."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Sequence

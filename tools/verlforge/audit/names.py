@@ -5,8 +5,6 @@ imports it: `Requires-Dist` says what must be there. A name that an installed pa
 fault, unless that package defines it under a condition.
 """
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections import defaultdict

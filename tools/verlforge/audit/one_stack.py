@@ -1,7 +1,5 @@
 """Checks that the Python packages belong together."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +14,7 @@ from verlforge.audit.files import Files
 from verlforge.audit.finding import Finding, Note, Result, some
 from verlforge.audit.python import Distribution, Python
 from verlforge.audit.subject import Subject
-from verlforge.files import sha256_of
+from verlforge.core.files import sha256_of
 
 _ATTENTION = "transformer_engine/pytorch/attention"
 _ATTENTION_FILES = (f"{_ATTENTION}/dot_product_attention/utils.py", f"{_ATTENTION}.py")

@@ -1,7 +1,5 @@
 """Which package each of an image's files belongs to."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 
 from verlforge.audit.files import Files
 from verlforge.audit.image import WORK, Image
-from verlforge.errors import UserError
+from verlforge.core.errors import UserError
 
 _PROBE = Path(__file__).with_name("probe.py")
 NEEDS_DRIVER = re.compile(

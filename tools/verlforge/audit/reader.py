@@ -1,7 +1,5 @@
 """Opens an OCI layout or the output of `docker save`, as a folder or as an archive."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import hashlib
@@ -12,15 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from verlforge.archive import compression
+from verlforge.archive.entry import Entry, Kind, MalformedPackageError, read_chunks
+from verlforge.archive.layers import LayerStacker
+from verlforge.archive.limits import limited_tar_entries
+from verlforge.archive.tree import TreeWriter
 from verlforge.audit.image import Image, Layer
 from verlforge.audit.leaks import may_hold_credentials
-from verlforge.errors import UserError
-from verlforge.root.store import Store
-from verlforge.unpack import compression
-from verlforge.unpack.entry import Entry, Kind, MalformedPackageError, read_chunks
-from verlforge.unpack.layers import LayerStacker
-from verlforge.unpack.limits import limited_tar_entries
-from verlforge.unpack.tree import TreeWriter
+from verlforge.core.errors import UserError
+from verlforge.sandbox.store import Store
 
 _MAGIC = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"BZh": ".bz2"}
 _NAME = "org.opencontainers.image.ref.name"

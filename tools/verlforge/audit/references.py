@@ -1,7 +1,5 @@
 """Finds what a Python file takes from other modules, without running it."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import re

@@ -1,7 +1,5 @@
 """Runs the checks, applies the waivers, and words the result."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,8 +18,8 @@ from verlforge.audit.one_stack import check_one_stack, torch_vendor
 from verlforge.audit.packages import Packages
 from verlforge.audit.python import Python
 from verlforge.audit.subject import Subject
-from verlforge.stack.architectures import vendor_of
-from verlforge.stack.audit import AuditSettings, Check, Waiver
+from verlforge.config.architectures import vendor_of
+from verlforge.config.audit import AuditSettings, Check, Waiver
 
 FORMAT = 1
 CHECKS: Mapping[Check, Callable[[Subject], Iterator[Result]]] = {

@@ -1,14 +1,12 @@
 """All that a check is given."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from verlforge.audit.image import Image
 from verlforge.audit.packages import Packages
 from verlforge.audit.python import Python
-from verlforge.stack.audit import AuditSettings
+from verlforge.config.audit import AuditSettings
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,15 @@
 """The root in which a native package is built."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 
-from verlforge.action import Spec, hashed_files
-from verlforge.root.base_image import base_tree, environment_of
-from verlforge.root.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
-from verlforge.root.store import Store
-from verlforge.root.trees import package_trees
-from verlforge.unpack.python_layout import PythonLayout
-from verlforge.unpack.tree import TreeWriter
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.archive.tree import TreeWriter
+from verlforge.core.action import Spec, hashed_files
+from verlforge.sandbox.base_image import base_tree, environment_of
+from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
+from verlforge.sandbox.store import Store
+from verlforge.sandbox.trees import package_trees
 
 # Compilers write their working directory into what they make, so it never varies.
 BUILD = "/build"

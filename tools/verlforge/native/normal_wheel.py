@@ -1,14 +1,12 @@
 """Rewrites a wheel so that its bytes depend only on the files in it."""
 
-from __future__ import annotations
-
 import shutil
 import time
 import zipfile
 from pathlib import Path
 
-from verlforge.files import CHUNK_SIZE
-from verlforge.unpack.entry import EPOCH, plain_mode
+from verlforge.archive.entry import EPOCH, plain_mode
+from verlforge.core.files import CHUNK_SIZE
 
 _REGULAR_FILE = 0o100000
 _UNORDERED_LISTS = (".dist-info/RECORD", ".dist-info/top_level.txt")

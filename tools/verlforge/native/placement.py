@@ -1,7 +1,5 @@
 """Chooses the shard that compiles each object."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Set
 

@@ -1,21 +1,19 @@
 """Records a build and divides its compiler commands into bundles."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from verlforge.action import Spec
-from verlforge.errors import UserError
-from verlforge.host.settings import load_settings
+from verlforge.archive.entry import Entry, file_entry
+from verlforge.archive.tar import tar_chunks
+from verlforge.core.action import Spec
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.placement import place
+from verlforge.native.run_build import run_upstream_build, shim_state
 from verlforge.native.source import add_source
-from verlforge.native.upstream import run_upstream_build, shim_state
-from verlforge.root.store import Store
-from verlforge.unpack.entry import Entry, file_entry
-from verlforge.unpack.tar import tar_chunks
+from verlforge.sandbox.store import Store
 
 
 def record_build(spec: Spec) -> None:

@@ -1,20 +1,18 @@
 """Compiles one bundle. A program of its own, so that few edits to verlforge recompile a kernel."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from verlforge.action import Spec, run_action
-from verlforge.errors import UserError
-from verlforge.host.settings import load_settings
+from verlforge.archive.entry import Entry, Kind, file_entry, tar_entries
+from verlforge.archive.tar import tar_chunks
+from verlforge.core.action import Spec, run_action
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import load_settings
 from verlforge.native.build_root import BUILD, BuildRoot
-from verlforge.root.store import Store
-from verlforge.unpack.entry import Entry, Kind, file_entry, tar_entries
-from verlforge.unpack.tar import tar_chunks
+from verlforge.sandbox.store import Store
 
 _SHOWN_LINES = 80
 _KILLED = 137

@@ -1,21 +1,19 @@
 """Unpacks and patches a package's source."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from verlforge.action import Spec
-from verlforge.errors import UserError
-from verlforge.host.settings import load_settings
+from verlforge.archive.entry import EPOCH, Entry, Kind, read_chunks
+from verlforge.archive.package import reading, source_entries
+from verlforge.archive.tar import tar_chunks
+from verlforge.archive.tree import folder_entries
+from verlforge.core.action import Spec
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
-from verlforge.root.store import Store
-from verlforge.unpack.entry import EPOCH, Entry, Kind, read_chunks
-from verlforge.unpack.package import reading, source_entries
-from verlforge.unpack.tar import tar_chunks
-from verlforge.unpack.tree import folder_entries
+from verlforge.sandbox.store import Store
 
 _PATCH = ["patch", "-p1", "--fuzz=0", "--batch", "--forward", "--no-backup-if-mismatch"]
 

@@ -1,20 +1,18 @@
 """Builds a package, compiling in place or linking the objects that shards compiled."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from verlforge.action import Spec
-from verlforge.errors import UserError
-from verlforge.host.settings import load_settings
+from verlforge.archive.entry import tar_entries
+from verlforge.archive.tar import tar_chunks
+from verlforge.archive.tree import TreeWriter, folder_entries
+from verlforge.core.action import Spec
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.normal_wheel import normalise_wheel
+from verlforge.native.run_build import DESTDIR, run_upstream_build, shim_state
 from verlforge.native.source import add_source
-from verlforge.native.upstream import DESTDIR, run_upstream_build, shim_state
-from verlforge.root.store import Store
-from verlforge.unpack.entry import tar_entries
-from verlforge.unpack.tar import tar_chunks
-from verlforge.unpack.tree import TreeWriter, folder_entries
+from verlforge.sandbox.store import Store
 
 
 def build_wheel(spec: Spec) -> None:

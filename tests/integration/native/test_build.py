@@ -1,0 +1,188 @@
+"""Native builds in a real root: the one in which verl is built for //images:cpu."""
+
+import os
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import packages
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.core.errors import UserError
+from verlforge.core.lockfile import read_lock
+from verlforge.native.record import record_build
+from verlforge.native.shard import compile_shard
+from verlforge.native.shim import parse_depfile
+from verlforge.native.wheel import build_files, build_wheel
+
+SETUP = """
+import glob
+from setuptools import Extension, setup
+extension = Extension("ext", sorted(glob.glob("*.c")), include_dirs=["linked"], optional=%s)
+setup(name="p", version="1", py_modules=["p"], ext_modules=[extension])
+"""
+PROJECT = {
+    "setup.py": SETUP % False,
+    "p.py": "x = 1\n",
+    "a.c": '#include "../value.h"\nint a(void) { return VALUE; }\n',
+    "b.c": "int b(void) { return 2; }\n",
+    "deep/value.h": "#define VALUE 1\n",
+    "deep/er/empty.h": "",
+}
+PATCH = "--- a/p.py\n+++ b/p.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
+
+
+class Build:
+    def __init__(self, folder, files=None, patch=None, prepare=()):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        members = {f"p-1/{name}": text.encode() for name, text in (PROJECT | (files or {})).items()}
+        members["p-1/linked"] = packages.symlink("deep/er")
+        (folder / "p-1.tar.gz").write_bytes(packages.tar(members, "gz"))
+        (folder / "fix.patch").write_text(patch or "")
+        paths = {Path(path).name: path for path in os.environ["BUILD_ROOT"].split()}
+        root = read_lock(Path(os.environ["LOCK"])).files("build:verl", "deb", "conda", "wheel")
+        self.spec = {
+            "origin": "package.yaml",
+            "root": [{"path": paths[file.filename], "sha256": file.sha256} for file in root],
+            "base": None,
+            "python": {},
+            "archives": {"src": str(folder / "p-1.tar.gz")},
+            "root_folder": "",
+            "edits": [],
+            "install": [],
+            "record_jobs": 2,
+            "copies": {},
+            "patches": [str(folder / "fix.patch")] if patch else [],
+            "env": {"PATH": PythonLayout().search_path},
+            "prepare": list(prepare),
+            "unsharded": [],
+        }
+
+    def wheel(self, objects=()):
+        build_wheel(self.spec | {"objects": list(objects), "output": str(self.folder / "out")})
+        [wheel] = self.folder.glob("out/*.whl")
+        return wheel
+
+    def bundles(self):
+        paths = [self.folder / f"{number}.bundle" for number in range(4)]
+        record_build(self.spec | {"bundles": list(map(str, paths))})
+        return paths
+
+    def objects(self):
+        for bundle in self.bundles():
+            compile_shard(self.spec | {"bundle": str(bundle), "output": f"{bundle}.objects"})
+            yield f"{bundle}.objects"
+
+
+def test_a_patch_is_applied(tmp_path):
+    with zipfile.ZipFile(Build(tmp_path, patch=PATCH).wheel()) as wheel:
+        assert wheel.read("p.py") == b"x = 2\n"
+
+
+def test_a_patch_that_does_not_apply_fails_the_build(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)fix\.patch does not apply.*Hunk #1 FAILED"):
+        Build(tmp_path, {"p.py": "x = 3\n"}, PATCH).wheel()
+
+
+@pytest.mark.parametrize(("text", "count"), [("2.8.30", 1), ("2.8.4", 0), ("2.8.3 2.8.3", 2)])
+def test_an_edit_must_match_exactly_once(tmp_path, text, count):
+    build = Build(tmp_path, {"p.py": f"x = '{text}'"})
+    build.spec["edits"] = [{"file": "p.py", "old": "2.8.3", "new": "new"}]
+    if count == 1:
+        with zipfile.ZipFile(build.wheel()) as wheel:
+            assert wheel.read("p.py") == b"x = 'new0'"
+    else:
+        with pytest.raises(UserError, match=rf"p\.py has '2\.8\.3' {count} times, not once"):
+            build.wheel()
+
+
+def test_a_build_that_replaces_triton_fails(tmp_path):
+    install = f"mkdir /{PythonLayout().site_packages}/triton-9.dist-info"
+    with pytest.raises(UserError, match=r"changed torch or triton: -> triton-9\.dist-info"):
+        Build(tmp_path, prepare=[install]).wheel()
+
+
+def test_a_package_can_install_files_and_take_its_source_from_the_root(tmp_path):
+    spec = Build(tmp_path).spec | {"archives": {}, "root_folder": "/usr/share/common-licenses"}
+    spec |= {"objects": [], "output": str(tmp_path / "files.tar")}
+    build_files(spec | {"install": ['install -D BSD "$DESTDIR/opt/BSD"']})
+    with tarfile.open(spec["output"]) as archive:
+        assert b"Regents" in archive.extractfile("./opt/BSD").read()
+    with pytest.raises(UserError, match=r"put no file under \$DESTDIR"):
+        build_files(spec | {"install": ["install -D BSD /opt/BSD"]})
+
+
+def test_a_build_that_reaches_for_the_network_fails(tmp_path, server):
+    server.files["/x"] = b""
+    reach = f"import urllib.request; urllib.request.urlopen('{server.url}/x')"
+    exec(reach)
+    with pytest.raises(UserError, match=r"(?s)Connection refused.*no network"):
+        Build(tmp_path, {"setup.py": reach + PROJECT["setup.py"]}).wheel()
+    assert len(server.requests) == 1
+
+
+def test_a_build_that_reaches_for_a_host_header_fails(tmp_path):
+    (header := tmp_path / "host.h").write_text("int host;\n")
+    with pytest.raises(UserError, match=r"host\.h: No such file"):
+        Build(tmp_path, {"b.c": f'#include "{header}"\n'}).wheel()
+
+
+def test_the_callers_identity_does_not_reach_a_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "--leaked")
+    show = 'echo "$(id -u) $(umask) $(date +%Z) $PWD $(uname -n) ${CFLAGS-}" > p.py'
+    previous = os.umask(0o077)
+    try:
+        wheel = Build(tmp_path, prepare=[show]).wheel()
+    finally:
+        os.umask(previous)
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.read("p.py") == b"0 0022 UTC /build/src localhost \n"
+
+
+def test_sharded_and_plain_builds_give_the_same_bytes(tmp_path):
+    sharded = Build(tmp_path / "sharded")
+    assert sharded.wheel(sharded.objects()).read_bytes() == Build(tmp_path).wheel().read_bytes()
+
+
+def test_an_edit_changes_only_the_bundles_that_read_the_file(tmp_path):
+    before = [bundle.read_bytes() for bundle in Build(tmp_path).bundles()]
+
+    def changed(files):
+        after = [bundle.read_bytes() for bundle in Build(tmp_path, files).bundles()]
+        return [new for old, new in zip(before, after, strict=True) if old != new]
+
+    assert changed({"p.py": "y = 1\n"}) == []
+    [bundle] = changed({"deep/value.h": "#define VALUE 2\n"})
+    assert b"/build/src/a.c" in bundle and b"/build/src/b.c" not in bundle
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_replay_never_links_a_stale_object(tmp_path, optional):
+    files = {"setup.py": SETUP % optional}
+    objects = list(Build(tmp_path / "old", files).objects())
+    with pytest.raises(UserError, match=r"No shard compiled /build/src/a\.c"):
+        Build(tmp_path, files | {"deep/value.h": "#define VALUE 2\n"}).wheel(objects)
+
+
+def test_a_compile_error_shows_the_file_and_the_compilers_message(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)/build/src/b\.c does not compile.*b\.c:1:\d+: error"):
+        list(Build(tmp_path, {"b.c": "int b(void) { return nope; }\n"}).objects())
+
+
+def test_a_program_that_the_build_runs_can_be_kept_out_of_the_shards(tmp_path):
+    files = {"tool/gen.c": "int main(void) { return 0; }\n"}
+    build = Build(tmp_path, files, prepare=["cc -c tool/gen.c -o gen.o", "cc gen.o", "./a.out"])
+    with pytest.raises(UserError, match=r"build\.unsharded"):
+        build.bundles()
+    build.spec["unsharded"] = ["*/tool/*"]
+    assert build.wheel(build.objects()).exists()
+
+
+@given(st.lists(st.text("ab/. #$", min_size=1)), st.sampled_from([" ", " \\\n  "]))
+def test_depfiles_are_read_with_their_escapes(paths, separator):
+    escaped = (p.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$") for p in paths)
+    assert parse_depfile(f"out.o: {separator.join(escaped)}\n") == paths

@@ -1,0 +1,40 @@
+import pytest
+
+from verlforge.cli import doctor_checks as checks
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import HostSettings
+
+
+def machine(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("files", "fix"),
+    [
+        ({"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1\n"}, "Ubuntu 24.04"),
+        ({"proc/self/status": "Name:\tx\nSeccomp:\t2\n"}, "seccomp=unconfined"),
+        ({"proc/sys/user/max_user_namespaces": "0\n"}, "sysctl user.max_user_namespaces="),
+        ({"proc/self/status": "Seccomp:\t0\n"}, "administrator"),
+    ],
+)
+def test_each_cause_of_missing_namespaces_has_its_fix(tmp_path, files, fix):
+    assert fix in checks.namespace_fix(machine(tmp_path, files))
+
+
+def test_a_containers_memory_limit_counts(tmp_path):
+    files = {"proc/meminfo": "MemTotal: 62500000 kB", "sys/fs/cgroup/memory.max": "max\n"}
+    assert checks.memory(machine(tmp_path, files)) == "64 GB"
+    with pytest.raises(UserError, match=r"there are 2\.0 GB"):
+        checks.memory(machine(tmp_path, {"sys/fs/cgroup/memory.max": "2000000000\n"}))
+
+
+def test_a_registry_is_really_asked(server):
+    settings = HostSettings("", pypi_indexes=[server.url])
+    with pytest.raises(UserError, match=r"(?s)HTTP 404.*VERLFORGE_PYPI_INDEX"):
+        checks.pypi(settings)
+    server.files["/pip/"] = b""
+    assert checks.pypi(settings) == server.url

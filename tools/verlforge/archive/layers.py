@@ -1,0 +1,80 @@
+"""Flattens the layers of another image, whose upper layers may hide and replace files."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from verlforge.archive.entry import Entry, Kind, MalformedPackageError, file_entry
+from verlforge.archive.tree import TreeWriter
+from verlforge.core.files import remove_tree
+
+_WHITEOUT = ".wh."
+_OPAQUE = ".wh..wh..opq"
+
+
+def whiteout(path: str) -> Entry:
+    """The entry with which a layer hides a file or folder of those below."""
+    folder, name = posixpath.split(path)
+    return file_entry(posixpath.join(folder, _WHITEOUT + name), b"")
+
+
+class LayerStacker(TreeWriter):
+    """Gives the files that a container would see."""
+
+    def link_all(self, tree: Path, folder: str = "") -> None:
+        """Starts from another tree, sharing its files. Nothing here writes into an existing one."""
+        for child in os.scandir(tree / folder):
+            path = posixpath.join(folder, child.name)
+            if child.is_dir(follow_symlinks=False):
+                self.write([Entry(path, Kind.FOLDER, child.stat().st_mode)])
+                self.link_all(tree, path)
+            else:
+                os.link(child.path, f"{self._base}/{path}", follow_symlinks=False)
+
+    def stack(self, layer: Iterable[Entry]) -> None:
+        self.write(self._making_room(layer))
+
+    def _making_room(self, layer: Iterable[Entry]) -> Iterator[Entry]:
+        own = {""}  # A whiteout hides only what lower layers hold.
+        for entry in layer:
+            folder, name = posixpath.split(entry.path)
+            if name == _OPAQUE:
+                self._empty(folder, own)
+            elif name.startswith(_WHITEOUT):
+                if (hidden := name.removeprefix(_WHITEOUT)) in ("", ".", ".."):
+                    raise MalformedPackageError(f"/{entry.path} hides no file")
+                self._hide(posixpath.join(folder, hidden), own)
+            else:
+                self._claim_folder(entry.path if entry.kind is Kind.FOLDER else folder, own)
+                if entry.kind is not Kind.FOLDER:
+                    self._remove(entry.path)
+                    own.add(entry.path)
+                yield entry
+
+    def _claim_folder(self, folder: str, own: set[str]) -> None:
+        if folder not in own:
+            self._claim_folder(posixpath.dirname(folder), own)
+            if folder not in self._folders:
+                self._remove(folder)
+            own.add(folder)
+
+    def _hide(self, path: str, own: set[str]) -> None:
+        if path in own:
+            self._empty(path, own)
+        else:
+            self._remove(path)
+
+    def _empty(self, folder: str, own: set[str]) -> None:
+        if folder in self._folders:
+            for name in os.listdir(f"{self._base}/{folder}"):
+                self._hide(posixpath.join(folder, name), own)
+
+    def _remove(self, path: str) -> None:
+        whole = Path(f"{self._base}/{path}")
+        if path in self._folders:
+            for parent, _, _ in os.walk(whole):
+                self._folders.remove(os.path.relpath(parent, self._base))
+            remove_tree(whole)
+        elif posixpath.dirname(path) in self._folders:  # So never through a link.
+            whole.unlink(missing_ok=True)

@@ -1,0 +1,43 @@
+"""Where Python lives in a root."""
+
+from dataclasses import dataclass
+
+from installer.scripts import Script
+
+from verlforge.archive.entry import Entry, file_entry
+
+
+@dataclass(frozen=True)
+class PythonLayout:
+    """Paths are relative to the root of the file system."""
+
+    prefix: str = "opt/conda"
+    version: str = "3.12"
+    site: str = ""
+    """With `program`, for a base image's Python, which need not be laid out as conda's is."""
+    program: str = ""
+
+    @property
+    def scripts(self) -> str:
+        return f"{self.prefix}/bin"
+
+    @property
+    def library(self) -> str:
+        return f"{self.prefix}/lib/python{self.version}"
+
+    @property
+    def site_packages(self) -> str:
+        return self.site or f"{self.library}/site-packages"
+
+    @property
+    def interpreter(self) -> str:
+        """Absolute, as a script's first line needs it."""
+        return f"/{self.program}" if self.program else f"/{self.scripts}/python{self.version}"
+
+    @property
+    def search_path(self) -> str:
+        return f"/{self.scripts}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+    def console_script(self, name: str, module: str, function: str) -> Entry:
+        _, content = Script(name, module, function, "console").generate(self.interpreter, "posix")
+        return file_entry(f"{self.scripts}/{name}", content, 0o755)

@@ -1,0 +1,46 @@
+"""Starts Bazel with the caller's arguments, intact."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from verlforge.cli.launcher.paths import check_paths
+from verlforge.cli.launcher.trust_store import PASSWORD, java_trust_store
+from verlforge.core.host.certificates import ca_bundle
+from verlforge.core.host.settings import concealed
+from verlforge.core.mirror_folder import MirrorFolder
+from verlforge.download.toolchain.install import installed, once
+
+
+def launch() -> None:
+    arguments = sys.argv[1:]
+    check_paths(Path.cwd(), os.environ)
+    MirrorFolder.configured(os.environ)  # One error here, not one from each download.
+    # Bazelisk has already chosen the release in .bazelversion when it hands over.
+    if not (bazel := os.environ.pop("BAZEL_REAL", "")):
+        prefix = installed("bazel")
+        bazel = str(prefix / "bin/bazel-real")  # The `bazel` beside it splits arguments at spaces.
+        # Only this copy of Bazel's helper programs finds their libraries.
+        [helpers] = prefix.glob("share/bazel/install/*/install_base_key")
+        startup = [f"--install_base={helpers.parent}", f"--server_javabase={prefix}/lib/jvm"]
+    else:
+        startup = []
+    if arguments != ["--version"]:
+        arguments = [*startup, *_trust_options(), *arguments]
+    os.execve(bazel, [bazel, *arguments], concealed(os.environ))
+
+
+def _trust_options() -> list[str]:
+    if not (bundle := ca_bundle(os.environ)):
+        return []
+    text = Path(bundle).read_text(encoding="utf-8", errors="replace")
+
+    def fill(folder: Path) -> None:
+        (folder / "cacerts").write_bytes(java_trust_store(text))
+
+    return [
+        f"--host_jvm_args=-Djavax.net.ssl.trustStore={once('trust', [text], fill)}/cacerts",
+        f"--host_jvm_args=-Djavax.net.ssl.trustStorePassword={PASSWORD}",
+    ]

@@ -1,0 +1,65 @@
+"""Loads the image into Docker. DOCKER_HOST or the current Docker context picks the daemon."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+import docker
+import requests
+from docker.context import ContextAPI
+from docker.errors import DockerException
+
+from verlforge.archive.entry import Entry, file_entry, read_chunks
+from verlforge.archive.tar import tar_chunks
+from verlforge.core.errors import UserError, run_main
+from verlforge.oci.built import BuiltImage
+
+_TIMEOUT_S = 3600  # The daemon is silent while it unpacks.
+
+
+def archive_entries(image: BuiltImage, tags: Sequence[str]) -> Iterator[Entry]:
+    """A `docker save` archive, which every Docker release reads. Its layers may be compressed."""
+    blobs = list(image.blobs())
+    config, *layers = (digest for digest, _ in blobs)
+    manifest = [{"Config": config, "RepoTags": list(tags), "Layers": layers}]
+    yield file_entry("manifest.json", json.dumps(manifest).encode())
+    for digest, file in dict(blobs).items():
+        with file.open("rb") as stream:
+            yield Entry(digest, size=file.stat().st_size, chunks=read_chunks(stream))
+
+
+def _client() -> docker.DockerClient:
+    if not os.environ.get("DOCKER_HOST"):
+        context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+        if context is not None and context.Name != "default":
+            return docker.DockerClient(
+                context.Host, timeout=_TIMEOUT_S, tls=context.TLSConfig or False
+            )
+    return docker.from_env(timeout=_TIMEOUT_S)
+
+
+def main() -> None:
+    image = BuiltImage.load(sys.argv[1])
+    parser = argparse.ArgumentParser(prog=f"//images:{image.name}.load --", description=__doc__)
+    default = f"verlforge/{image.name.lower()}:latest"
+    parser.add_argument(
+        "tags", nargs="*", metavar="TAG", default=[default], help=f"default: {default}"
+    )
+    given = parser.parse_args(sys.argv[2:]).tags
+    tags = [tag if ":" in tag.rpartition("/")[2] else f"{tag}:latest" for tag in given]
+    try:
+        # An empty chunk would end the HTTP body.
+        _client().images.load(filter(None, tar_chunks(archive_entries(image, tags))))  # type: ignore[arg-type]
+    except (DockerException, requests.RequestException) as error:
+        raise UserError(
+            f"Docker did not load {', '.join(tags)}: {error}",
+            "check that `docker info` works for this user and that the tag is in lower case. "
+            f"`tools/bazel run //images:{image.name}.run` needs no daemon.",
+        ) from error
+    print(f"Loaded {', '.join(tags)}")
+
+
+if __name__ == "__main__":
+    run_main(main)

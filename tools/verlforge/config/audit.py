@@ -1,0 +1,35 @@
+"""What an image is held to, beyond the rules that hold for every image."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from verlforge.config.fields import Name, matching
+from verlforge.config.yaml_file import Model
+
+Check = Literal["linking", "gpu-code", "one-stack", "imports", "names", "budget", "leaks"]
+
+
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+class Waiver(Model):
+    check: Check
+    package: str
+    """A shell pattern."""
+    match: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)]
+    """Shell patterns, each for some part of a finding's `FILE: CAUSE`."""
+    reason: Annotated[str, matching(r"(?s).*\S.*", "a reason")]
+    optional: bool = False
+    """Whether a pattern may match nothing."""
+
+
+class AuditSettings(Model):
+    max_size_gb: float | None = Field(default=None, gt=0)
+    """Of the layers as they are stored and sent."""
+    max_layers: int = Field(default=125, gt=0)
+    """The default is the most that Docker mounts."""
+    packages: list[Name] = []
+    """Those whose every import is followed, besides verl and those that the stack names."""
+    waivers: list[Waiver] = []

@@ -1,0 +1,111 @@
+"""Checked kinds of text that stacks and recipes share."""
+
+import posixpath
+import re
+from typing import Annotated, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion
+from pydantic import AfterValidator
+
+from verlforge.core.urls import filename_of, without_credentials
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!a} is not {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _parsed(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        shown = without_credentials(text)
+        raise ValueError(f"{shown!a} is not a requirement such as 'ray[default]==2.54.1'") from None
+
+
+def _requirement(text: str) -> str:
+    if (requirement := _parsed(text)).url:
+        raise ValueError(f"only a stack's `wheels` can give an address for {requirement.name}")
+    return str(requirement)
+
+
+def _wheel_request(text: str) -> str:
+    requirement = _parsed(_with_name(text))
+    if url := requirement.url:
+        if url.startswith("git+"):
+            raise ValueError(f"{requirement.name} is in git; make it a native package")
+        name = _project_of(_address(url))
+        if name != canonicalize_name(requirement.name):
+            raise ValueError(f"the address of {requirement.name} is that of a wheel of {name}")
+    return str(requirement)
+
+
+def _with_name(text: str) -> str:
+    """pip takes a wheel's address alone, too."""
+    return f"{_project_of(text)} @ {text}" if re.match("https?://", text) else text
+
+
+def _project_of(url: str) -> str:
+    try:
+        return parse_wheel_filename(filename_of(url))[0]
+    except (InvalidWheelFilename, InvalidVersion):
+        raise ValueError(f"'{filename_of(url)}' is not the name of a wheel") from None
+
+
+def _without_password(text: str) -> str:
+    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text):
+        raise ValueError("an address must hold no credentials; put them into ~/.netrc")
+    return text
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"https?://[!-~]+", _without_password(text)):
+        raise ValueError(f"{text!a} is not an http or https address")
+    return text
+
+
+def _git_address(text: str) -> str:
+    if not re.fullmatch(r"((git|https?|ssh)://|\w[\w.-]*@[\w.-]+:)[!-~]+", _without_password(text)):
+        raise ValueError(f"{text!a} is not a repository's address such as https://HOST/ORG/NAME")
+    return text
+
+
+def _absolute_path(text: str) -> str:
+    if not text.startswith(("/", "${")) or ".." in text.split("/"):
+        raise ValueError(f"'{text}' is not an absolute path in the image")
+    if "/.wh." in text or "\0" in text:
+        raise ValueError(f"{text!a} is a name that no file in a layer can have")
+    return posixpath.normpath(re.sub("^/+", "/", text))
+
+
+Vendor = Literal["cpu", "rocm", "cuda"]
+PythonRequirement = Annotated[str, AfterValidator(_requirement)]
+WheelRequest = Annotated[str, AfterValidator(_wheel_request)]
+Url = Annotated[str, AfterValidator(_address)]
+GitUrl = Annotated[str, AfterValidator(_git_address)]
+Revision = Annotated[str, matching(r"\w[\w./+-]*", "a tag, a branch or a commit")]
+ImagePath = Annotated[str, AfterValidator(_absolute_path)]
+Name = Annotated[
+    str, matching(r"[A-Za-z0-9][\w.-]*", "a name of letters, digits, '_', '.' and '-'")
+]
+Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environment variable")]
+FolderFile = Annotated[
+    str, matching(r"(?!.*\.\.)[\w+-][\w./+-]*", "a relative path inside the package's folder")
+]
+DebRequest = Annotated[
+    str,
+    matching(
+        r"[a-z0-9][a-z0-9+.-]+(/[a-z][\w-]*|=[\w.:+~-]+)?",
+        "a deb's NAME, NAME/SUITE or NAME=VERSION",
+    ),
+]
+CondaRequest = Annotated[
+    str,
+    matching(r"[a-z0-9_][\w.-]*([ =<>!~][\w .*=<>!~,|+-]+)?", "a conda spec such as 'python=3.12'"),
+]

@@ -1,0 +1,53 @@
+"""The headers with which Bazel logs in to a remote cache or executor.
+
+They lie in a file, since Bazel's flags and environment are copied into its logs and build events.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from verlforge.core.errors import UserError
+
+VARIABLE = "VERLFORGE_REMOTE_HEADERS"
+_LINE = re.compile(r"([a-z0-9.-]+)(?::(\d+))?\s+([\w-]+)\s*:\s*([ -~]+)", re.ASCII | re.IGNORECASE)
+
+
+def headers_for(address: str, environ: Mapping[str, str]) -> dict[str, list[str]]:
+    """Only those listed for this host, so that no other server gets to see them."""
+    file = _file(environ)
+    wanted, headers = urlsplit(address), dict[str, list[str]]()
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if file else ""
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if not line or line.startswith("#"):
+            continue
+        if not (match := _LINE.fullmatch(line)):
+            raise UserError(  # The line itself is a secret.
+                f"{file}:{number}: this is not HOST NAME: VALUE in plain ASCII.",
+                "write it as in `cache.example Authorization: Bearer TOKEN`.",
+            )
+        host, port, name, value = match.groups()
+        if host.lower() == wanted.hostname and (not port or int(port) == wanted.port):
+            headers.setdefault(name, []).append(value)
+    return headers
+
+
+def _file(environ: Mapping[str, str]) -> Path | None:
+    if chosen := environ.get(VARIABLE):
+        if not os.path.isfile(chosen):
+            raise UserError(f"{VARIABLE} names no file.", "give the file's path, not its content.")
+        return Path(chosen)
+    default = Path(environ.get("HOME", "/"), ".config/verlforge/remote-headers")
+    return default if os.path.isfile(default) else None
+
+
+def answer_bazel() -> None:
+    if sys.argv[1:] != ["get"]:
+        raise UserError("this is a credential helper, which Bazel runs.", "see docs/remote.md.")
+    print(json.dumps({"headers": headers_for(json.load(sys.stdin)["uri"], os.environ)}))

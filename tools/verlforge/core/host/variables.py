@@ -1,0 +1,24 @@
+"""Reads environment variables that hold more than one value."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+
+from verlforge.core.errors import UserError
+
+
+def pairs_in(environ: Mapping[str, str], variable: str, form: str) -> dict[str, str]:
+    """The variable's KEY=VALUE words, split as a shell would. No error shows these secrets."""
+    fix = f"write {form} pairs with spaces between them, and quotes around one that holds a space."
+    try:
+        words = shlex.split(environ.get(variable, ""))
+    except ValueError as error:
+        raise UserError(f"{variable} cannot be read: {error}.", fix) from error
+    pairs = {}
+    for number, word in enumerate(words, 1):
+        key, _, value = word.partition("=")
+        if not (key and value):
+            raise UserError(f"word {number} of {variable} is not {form}.", fix)
+        pairs[key] = value
+    return pairs

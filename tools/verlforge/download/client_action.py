@@ -1,0 +1,21 @@
+"""The fetch action for git trees and blobs: RECORD_AS_JSON OUTPUT CRANE."""
+
+import json
+import sys
+from pathlib import Path
+
+from verlforge.core.errors import run_main
+from verlforge.core.host.settings import load_settings
+from verlforge.core.lockfile import LockedFile
+from verlforge.download.any_file import fetch_any
+from verlforge.download.registry import Registry
+
+
+def main() -> None:
+    record, output, crane = sys.argv[1:]
+    file = LockedFile.from_json(json.loads(record))
+    fetch_any(file, Path(output), Registry(Path(crane), load_settings()))
+
+
+if __name__ == "__main__":
+    run_main(main)

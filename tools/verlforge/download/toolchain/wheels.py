@@ -1,0 +1,67 @@
+"""Installs or downloads the tools' Python packages with pip."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from verlforge.core import process
+from verlforge.core.host.settings import revealed
+from verlforge.core.mirror_folder import MirrorFolder
+
+TOOLCHAIN = Path(__file__).parents[3] / "toolchain"
+TOOL_PACKAGES = TOOLCHAIN / "requirements.txt"
+BOOTSTRAP_PACKAGES = TOOLCHAIN / "bootstrap.txt"
+"""These run on the machine's own Python."""
+_TOOL_PYTHON = "3.12"
+_MACHINE_PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+_PINNED = ("--require-hashes", "--no-deps", "--only-binary=:all:", "-qq")
+_FIX = (
+    "install pip for python3 (Debian and Ubuntu: python3-pip), and check that it reaches "
+    "its index. VERLFORGE_PYPI_INDEX names another one."
+)
+
+
+def platform_options(python: str = _TOOL_PYTHON) -> list[str]:
+    """The same wheels on every machine, so that all share one action cache."""
+    return [
+        f"--python-version={python}",
+        "--ignore-requires-python",  # pip would compare it with the Python that runs pip.
+        "--implementation=cp",
+        *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(28, 16, -1)),
+        "--platform=manylinux2014_x86_64",
+    ]
+
+
+def install_wheels(requirements: Path, platform: Sequence[str], folder: Path) -> None:
+    command = ["install", "--no-compile", *platform, f"--target={folder}"]
+    mirror = MirrorFolder.configured(os.environ)
+    if mirror and _pip([*command, *_only_from(mirror)], requirements).status == 0:
+        return
+    also = f" {mirror.path} did not serve either: run //tools:mirror again." if mirror else ""
+    _pip(command, requirements).check(f"pip cannot install {requirements}", _FIX + also)
+
+
+def export_wheels(mirror: MirrorFolder) -> None:
+    """For each Python that a machine with no network may start the launcher with."""
+    wanted = [(TOOL_PACKAGES, _TOOL_PYTHON), *((BOOTSTRAP_PACKAGES, p) for p in _MACHINE_PYTHONS)]
+    sources = [_only_from(m) for m in (mirror, MirrorFolder.configured(os.environ)) if m]
+    for requirements, python in wanted:
+        command = ["download", *platform_options(python), f"--dest={mirror.wheels}"]
+        if all(_pip([*command, *source], requirements).status for source in sources):
+            problem = f"pip cannot download {requirements} for Python {python}"
+            _pip(command, requirements).check(problem, _FIX)
+
+
+def _only_from(mirror: MirrorFolder) -> list[str]:
+    return ["--no-index", f"--find-links={mirror.wheels}"]
+
+
+def _pip(command: Sequence[str], requirements: Path) -> process.Result:
+    env = {**revealed(os.environ), "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
+    if indexes := env.get("VERLFORGE_PYPI_INDEX", "").split():
+        env.update(PIP_INDEX_URL=indexes[0], PIP_EXTRA_INDEX_URL=" ".join(indexes[1:]))
+    arguments = [*command, *_PINNED, f"--requirement={requirements}"]
+    return process.run([sys.executable, "-m", "pip", *arguments], env=env)

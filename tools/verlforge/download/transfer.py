@@ -1,0 +1,169 @@
+"""Reads URLs. It waits as long as a server asks, and resumes a transfer that broke off."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from verlforge.core.files import CHUNK_SIZE, sha256_of
+from verlforge.core.urls import without_credentials
+
+_T = TypeVar("_T")
+_PATIENCE_S = 180  # A caching proxy is silent while it fetches a large file.
+_ANY = 1 << 40
+_PASSING_STATUSES = (408, 425, 429, *range(500, 600))
+_LONGEST_RETRY_AFTER_S = 300
+
+
+class TransferError(Exception):
+    """One address did not deliver. Another may."""
+
+    def __init__(self, url: str, cause: object) -> None:
+        super().__init__(without_credentials(f"{url}: {cause}"))
+
+
+class Client:
+    """An HTTP session that also reads `file:` URLs."""
+
+    def __init__(
+        self,
+        ca_bundle: str = "",
+        proxy: str = "",
+        retries: int = 4,
+        backoff_s: float = 1,
+        patience_s: float = _PATIENCE_S,
+    ) -> None:
+        self._timeout_s = (min(30, patience_s), patience_s)
+        self._session = requests.Session()
+        self._verify = ca_bundle or True
+        self._proxies = {"http": proxy} if proxy else {}
+        self._retry = Retry(
+            total=retries,
+            other=0,  # A certificate that is not trusted stays so.
+            backoff_factor=backoff_s,
+            backoff_jitter=backoff_s,  # Parallel downloads must not all come back at once.
+            status_forcelist=_PASSING_STATUSES,
+            raise_on_status=False,
+            retry_after_max=_LONGEST_RETRY_AFTER_S,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
+
+    def page(self, url: str, accept: str) -> tuple[str, str]:
+        """Returns a page's final address and its text."""
+        if local := _local_path(url):
+            try:
+                return url, (local / "index.html").read_text(encoding="utf-8")
+            except OSError as error:
+                raise TransferError(url, error.strerror) from error
+
+        def read(response: requests.Response) -> tuple[str, str]:
+            return response.url, response.content.decode("utf-8", "replace")
+
+        return self._get(url, lambda: {"Accept": accept}, read)
+
+    def probe(self, url: str) -> None:
+        """Checks that the address answers, without downloading what it holds."""
+        if (local := _local_path(url)) is None:
+            self._get(url, dict, lambda _: None)
+        elif not local.exists():
+            raise TransferError(url, "no such file")
+
+    def save(
+        self, url: str, target: Path, headers: Mapping[str, str] | None = None, size: int = _ANY
+    ) -> None:
+        """Stops a server that sends more than `size` bytes."""
+        if local := _local_path(url):
+            if not local.is_file():
+                raise TransferError(url, "no such file")
+            shutil.copyfile(local, target)
+            return
+
+        def ask_for_the_rest() -> dict[str, str]:
+            done = target.stat().st_size
+            resume = {"Range": f"bytes={done}-"} if done else {}
+            return {**(headers or {}), **resume, "Accept-Encoding": "identity"}
+
+        def append(response: requests.Response) -> None:
+            resumed = response.status_code == requests.codes.partial_content
+            with target.open("ab" if resumed else "wb") as output:
+                for chunk in response.iter_content(CHUNK_SIZE):
+                    output.write(chunk)
+                    # A file that is only a little off is better told by its hash.
+                    if output.tell() > size + CHUNK_SIZE:
+                        raise TransferError(url, f"it sends more than the expected {size} bytes")
+
+        target.write_bytes(b"")
+        self._get(url, ask_for_the_rest, append)
+
+    def save_checked(self, url: str, target: Path, size: int, sha256: str) -> None:
+        """Downloads again if the body is not the expected one, as when a proxy damaged it."""
+        found, headers, retry = "", dict[str, str](), self._retry
+        while True:
+            self.save(url, target, headers, size)
+            before, found = found, sha256_of(target)
+            if found == sha256:
+                return
+            if found == before or not retry.total:  # The same body twice is what the server has.
+                raise TransferError(url, f"SHA-256 is {found}, the lock has {sha256}")
+            headers, retry = {"Cache-Control": "no-cache"}, _after_a_pause(retry)
+
+    def _get(
+        self,
+        url: str,
+        headers: Callable[[], dict[str, str]],
+        read: Callable[[requests.Response], _T],
+    ) -> _T:
+        """urllib3 repeats a request until its headers arrive, and this if the body breaks off."""
+        retry = self._retry
+        while True:
+            reading = False
+            try:
+                with self._session.get(
+                    url,
+                    headers=headers(),
+                    stream=True,
+                    timeout=self._timeout_s,
+                    verify=self._verify,
+                    proxies=dict(self._proxies),
+                ) as response:
+                    response.raise_for_status()
+                    reading = True
+                    return read(response)
+            except requests.RequestException as error:
+                if not (reading and retry.total):
+                    raise TransferError(url, _cause(error)) from error
+            retry = _after_a_pause(retry)
+
+
+def _after_a_pause(retry: Retry) -> Retry:
+    retry = retry.increment()
+    retry.sleep()
+    return retry
+
+
+def _cause(error: requests.RequestException) -> str:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "its certificate is not trusted (SSL_CERT_FILE names the bundle to use)"
+    if "timed out" in str(error):
+        return "the server stopped answering"
+    if isinstance(error, requests.exceptions.InvalidHeader):
+        return f"the server's answer is malformed ({error})"
+    if isinstance(error, ValueError):
+        return "this is not an http, https or file address"
+    return f"the connection failed ({type(error).__name__})"
+
+
+def _local_path(url: str) -> Path | None:
+    parts = urlsplit(url)
+    return Path(url2pathname(parts.path)) if parts.scheme == "file" else None

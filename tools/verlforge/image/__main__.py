@@ -1,8 +1,0 @@
-"""The actions that assemble images."""
-
-from verlforge.action import run_action
-from verlforge.image.layout import layout_action
-from verlforge.image.manifest import write_manifest
-
-if __name__ == "__main__":
-    run_action(manifest=write_manifest, layout=layout_action)

@@ -1,0 +1,124 @@
+"""Pins a base image by its digest, and finds out what it holds."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.config.locked_base import NAME, LockedBase
+from verlforge.config.stack import Base
+from verlforge.core.errors import UserError, report
+from verlforge.core.lockfile import Lock, LockedFile
+from verlforge.core.urls import repository_of
+from verlforge.lock.context import LockContext
+from verlforge.lock.provided import Provided
+from verlforge.sandbox.base_image import environment_of, flattened
+from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Sandbox
+
+_LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
+_ENDINGS = {"tar": (".tar", ""), "gzip": (".tar.gz", "+gzip"), "zstd": (".tar.zst", "+zstd")}
+"""By the last word of a media type, Docker's or OCI's: that of a file name, and of OCI's type."""
+_DESCRIBE_PYTHON = """
+import json, sys, sysconfig
+from importlib import metadata
+headers = [
+    text.partition("\\n\\n")[0]
+    for found in metadata.distributions()
+    if (text := found.read_text("METADATA") or found.read_text("PKG-INFO"))
+]
+version = "%d.%d" % sys.version_info[:2]
+print("\\n" + json.dumps({**sysconfig.get_paths(), "version": version, "headers": headers}))
+"""
+
+
+@dataclass(frozen=True)
+class InspectedBase:
+    locked: LockedBase
+    glibc: str
+    dpkg_status: str
+    """Empty unless debs can be added to it."""
+    distributions: Sequence[Provided]
+
+
+def resolve_base(base: Base, kept: Lock, context: LockContext, origin: str) -> InspectedBase:
+    pin = LockedBase.of(kept)
+    if pin and pin.config.details["image"] == base.image:
+        config, layers = pin.config, pin.layers
+    else:
+        config, layers = _pin(base.image, context, origin)
+    files = list(dict.fromkeys([config, *layers]))
+    paths = dict(zip(files, context.downloaded(files), strict=True))
+    settings = json.loads(paths[config].read_bytes())
+    if (platform := f"{settings.get('os')}/{settings.get('architecture')}") != "linux/amd64":
+        raise UserError(f"{origin}: {base.image} is for {platform}.", "name an x86-64 Linux image.")
+    report(f"Unpacking {base.image}")
+    tree = flattened(context.store, [paths[layer] for layer in layers])
+    env = environment_of(paths[config])
+    sandbox = Sandbox([tree], env={**FIXED_ENVIRONMENT, **env})
+    if (libc := sandbox.run(["getconf", "GNU_LIBC_VERSION"])).status != 0:
+        raise UserError(
+            f"{origin}: {base.image} lacks glibc or a shell.",
+            "name an image of an ordinary system such as Debian or Ubuntu.",
+        )
+    layout, found = _python(sandbox, base.python, origin) if base.python else (PythonLayout(), [])
+    search_paths = {name: value for name, value in env.items() if name.endswith("PATH")}
+    provides = {distribution.name: distribution.version for distribution in found}
+    locked = LockedBase(config, layers, layout, search_paths, provides)
+    # Our layers put what a deb has in /lib into /usr/lib.
+    status = sandbox.run(["sh", "-c", "test -L /lib && cat /var/lib/dpkg/status"]).stdout
+    return InspectedBase(locked, libc.stdout.split()[-1], status, found)
+
+
+def _pin(image: str, context: LockContext, origin: str) -> tuple[LockedFile, list[LockedFile]]:
+    fix = f"correct `base.image` in {origin}, or log in with `docker login REGISTRY`."
+    repository, digest = repository_of(image), context.registry.digest(image, fix)
+    manifest = json.loads(context.registry.manifest(f"{repository}@{digest}", fix))
+
+    def blob(descriptor: Mapping[str, Any], ending: str, **details: str) -> LockedFile:
+        sha256 = descriptor["digest"].removeprefix("sha256:")
+        name, size = f"layer-{sha256[:12]}", descriptor["size"]
+        details["url"] = repository
+        return LockedFile("blob", name, sha256[:12], sha256 + ending, size, sha256, details)
+
+    try:
+        layers = []
+        for layer in manifest["layers"]:
+            ending, compression = _ENDINGS[layer["mediaType"].replace("+", ".").split(".")[-1]]
+            layers.append(blob(layer, ending, type=_LAYER_TYPE + compression))
+        config = blob(manifest["config"], ".json", image=image)
+    except KeyError as error:
+        raise UserError(
+            f"{origin}: {image} is not an image with ordinary layers.", "correct `base.image`."
+        ) from error
+    return dataclasses.replace(config, name=NAME, version=digest), layers
+
+
+def _python(sandbox: Sandbox, program: str, origin: str) -> tuple[PythonLayout, list[Provided]]:
+    fix = "correct `base.python`, or leave it out to get conda's Python."
+    output = sandbox.run([program, "-s", "-c", _DESCRIBE_PYTHON]).check(
+        f"{origin}: {program} does not run in the base", fix
+    )
+    found = json.loads(output.splitlines()[-1])
+    if found["version"] != PythonLayout.version:
+        raise UserError(
+            f"{origin}: {program} is Python {found['version']}, not {PythonLayout.version}.", fix
+        )
+    prefix, site = found["data"].strip("/"), found["purelib"].strip("/")
+    # Of two with one name, Python imports the first.
+    distributions = {d.name: d for d in reversed(list(_distributions(found["headers"])))}
+    return PythonLayout(prefix, site=site, program=program[1:]), list(distributions.values())
+
+
+def _distributions(headers: Sequence[str]) -> Iterator[Provided]:
+    """The base is trusted to have what they need, except for their extras."""
+    for distribution in map(Provided.from_metadata, headers):
+        try:
+            version = str(Version(distribution.version))
+        except InvalidVersion:
+            continue  # No requirement could match it.
+        for_extras = [text for text in distribution.requires if "extra" in text.partition(";")[2]]
+        yield dataclasses.replace(distribution, version=version, requires=for_extras)

@@ -1,0 +1,94 @@
+"""Resolves conda-forge's packages with rattler."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+from rattler import exceptions
+
+from verlforge.core.errors import UserError
+from verlforge.core.host.settings import HostSettings
+from verlforge.core.lockfile import LockedFile
+from verlforge.core.urls import without_credentials
+
+_PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
+
+
+class CondaResolver:
+    def __init__(self, settings: HostSettings, glibc: str) -> None:
+        self._channel = settings.conda_channel
+        self._gateway = rattler.Gateway(cache_dir=Path(settings.cache_dir, "repodata"))
+        # The image's system, not this machine's: no GPU, and no newer processor features.
+        self._system = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
+            )
+            for name, version, build in (
+                ("__unix", "0", "0"),
+                ("__linux", "5.10", "0"),
+                ("__glibc", glibc, "0"),
+                ("__archspec", "1", "x86_64"),
+            )
+        ]
+
+    def resolve(
+        self,
+        requests: Sequence[str],
+        origin: str,
+        preferred: Sequence[LockedFile] = (),
+        fixed: Sequence[LockedFile] = (),
+    ) -> list[LockedFile]:
+        """`preferred` pins give way where they must. `fixed` ones never do."""
+        try:
+            records = asyncio.run(self._solve(requests, preferred, fixed))
+        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+            raise UserError(
+                f"{origin}: `conda` cannot be satisfied: {error}",
+                "correct or loosen the specs named above.",
+            ) from error
+        except exceptions.GatewayError as error:
+            raise UserError(
+                without_credentials(f"cannot read the index at {self._channel}: {error}"),
+                "run `tools/bazel run //tools:doctor`, or set VERLFORGE_CONDA_CHANNEL.",
+            ) from error
+        return [_locked(record) for record in records]
+
+    async def _solve(
+        self, requests: Sequence[str], preferred: Sequence[LockedFile], fixed: Sequence[LockedFile]
+    ) -> list[rattler.RepoDataRecord]:
+        return await rattler.solve(
+            [self._channel],
+            [rattler.MatchSpec(request, strict=False) for request in requests],
+            gateway=self._gateway,
+            platforms=_PLATFORMS,
+            virtual_packages=self._system,
+            locked_packages=await self._records(preferred),
+            constraints=[f"{f.name} =={f.version} {f.details['build']}" for f in fixed],
+        )
+
+    async def _records(self, files: Sequence[LockedFile]) -> list[rattler.RepoDataRecord]:
+        if not files:
+            return []
+        names = [file.name for file in files]
+        found = await self._gateway.query([self._channel], _PLATFORMS, names, recursive=False)
+        filenames = {file.filename for file in files}
+        return [record for records in found for record in records if record.file_name in filenames]
+
+
+def _locked(record: rattler.RepoDataRecord) -> LockedFile:
+    if not (record.sha256 and record.size):
+        raise UserError(
+            f"conda-forge's index has no SHA-256 for {record.file_name}.",
+            "ask for a newer version.",
+        )
+    uses_python = any(dependency.split()[0] == "python" for dependency in record.depends)
+    return LockedFile(
+        kind="conda",
+        name=record.name.normalized,
+        version=str(record.version),
+        path=f"{record.subdir}/{record.file_name}",
+        size=record.size,
+        sha256=record.sha256.hex(),
+        details={"build": str(record.build), **({"needs": "python"} if uses_python else {})},
+    )

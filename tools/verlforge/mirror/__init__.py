@@ -1,1 +1,0 @@
-"""Exports what builds need into a mirror folder."""

@@ -1,1 +1,0 @@
-"""Models and data sets from Hugging Face, pinned by commit and hash."""

@@ -1,0 +1,61 @@
+"""Writes a gzip file of several members, so that deflate streams can be copied into it."""
+
+import hashlib
+import struct
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from zlib_ng import zlib_ng
+
+from verlforge.archive.entry import Deflated
+from verlforge.core.files import CHUNK_SIZE
+
+_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # No name, no time, no operating system.
+_LEVEL = 2
+
+
+class GzipMembers:
+    """Hashes the compressed and the plain bytes on their way through."""
+
+    def __init__(self, output: BinaryIO) -> None:
+        self.compressed_hash = hashlib.sha256()
+        self.plain_hash = hashlib.sha256()
+        self._output = output
+        self._deflater: zlib_ng._Compress | None = None
+        self._crc32 = self._size = 0
+
+    def compress(self, data: bytes) -> None:
+        if self._deflater is None:
+            self._deflater = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
+            self._crc32 = self._size = 0
+            self._emit(_HEADER)
+        self.plain_hash.update(data)
+        self._crc32, self._size = zlib_ng.crc32(data, self._crc32), self._size + len(data)
+        self._emit(self._deflater.compress(data))
+
+    def copy(self, deflated: Deflated, plain: Iterable[bytes]) -> None:
+        """Adds a stream as it is. `plain` is what it inflates to."""
+        self.end_member()
+        size = 0
+        for chunk in plain:
+            self.plain_hash.update(chunk)
+            size += len(chunk)
+        self._emit(_HEADER)
+        with deflated.archive.open("rb") as archive:
+            archive.seek(deflated.offset)
+            for done in range(0, deflated.length, CHUNK_SIZE):
+                self._emit(archive.read(min(CHUNK_SIZE, deflated.length - done)))
+        self._emit(_trailer(deflated.crc32, size))
+
+    def end_member(self) -> None:
+        if self._deflater is not None:
+            self._emit(self._deflater.flush() + _trailer(self._crc32, self._size))
+            self._deflater = None
+
+    def _emit(self, data: bytes) -> None:
+        self.compressed_hash.update(data)
+        self._output.write(data)
+
+
+def _trailer(crc32: int, size: int) -> bytes:
+    return struct.pack("<II", crc32, size % (1 << 32))

@@ -1,0 +1,87 @@
+"""A layer's file list, and the rule that a path has one content."""
+
+import errno
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from verlforge.core.errors import UserError
+
+_SHOWN_CONFLICTS = 10
+
+
+class Listed(NamedTuple):
+    path: str
+    kind: str
+    mode: int
+    size: int
+    content: str
+    """A file's SHA-256 or a symbolic link's target. Empty for a folder."""
+    owner: str
+
+
+def read_listing(path: Path) -> Iterator[Listed]:
+    with path.open(encoding="utf-8") as lines:
+        yield from (Listed(*json.loads(line)) for line in lines)
+
+
+def read_folders_and_links(path: Path) -> Iterator[Listed]:
+    """Much quicker, since it does not parse the rest. A quote inside a path would be escaped."""
+    with path.open(encoding="utf-8") as lines:
+        yield from (Listed(*json.loads(line)) for line in lines if '", "file", ' not in line)
+
+
+class Owners:
+    """Remembers what each path holds, and collects the claims that disagree."""
+
+    def __init__(self) -> None:
+        # A temporary database spills to disk, so memory does not grow with the files.
+        self._database = sqlite3.connect("")
+        self._database.execute(
+            "CREATE TABLE claims (path PRIMARY KEY, content, owner) WITHOUT ROWID"
+        )
+        self._conflicts: list[str] = []
+
+    def content_of(self, path: str) -> str | None:
+        row = self._run("SELECT content FROM claims WHERE path = ?", path).fetchone()
+        return row and str(row[0].decode(errors="surrogateescape"))
+
+    def claim(self, listed: Listed) -> None:
+        path, content, owner = listed.path, listed.content, listed.owner
+        if self._run(
+            "INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", path, content, owner
+        ).rowcount:
+            return
+        # Bytecode differs only where its source does, and that is reported.
+        if self.content_of(path) != content and "/__pycache__/" not in path:
+            [first] = self._run("SELECT owner FROM claims WHERE path = ?", path).fetchone()
+            self._conflicts.append(f"/{path}: {first.decode()} and {owner}")
+
+    def _run(self, statement: str, *texts: str) -> sqlite3.Cursor:
+        try:
+            values = [text.encode(errors="surrogateescape") for text in texts]
+            return self._database.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            raise OSError(errno.ENOSPC, f"cannot write to the temporary folder: {error}") from error
+
+    def check(self, stack_file: str) -> None:
+        if not self._conflicts:
+            return
+        lines = self._conflicts[:_SHOWN_CONFLICTS]
+        if more := len(self._conflicts) - len(lines):
+            lines.append(f"and {more} more")
+        raise UserError(
+            "\n    ".join(["two packages own one path, with different content:", *lines]),
+            f"in {stack_file}, drop one of the two packages, or list the path under `prune` for "
+            "the package that should give way.",
+        )
+
+
+def check_owners(listings: Iterable[Iterable[Listed]], stack_file: str) -> None:
+    owners = Owners()
+    for listing in listings:
+        for listed in listing:
+            owners.claim(listed)
+    owners.check(stack_file)

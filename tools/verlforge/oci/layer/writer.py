@@ -1,0 +1,92 @@
+"""Streams entries into a layer's blob, descriptor and file list."""
+
+import contextlib
+import hashlib
+import json
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TextIO
+
+from verlforge.archive import tar
+from verlforge.archive.entry import Entry, Kind, MalformedPackageError
+from verlforge.oci.layer.gzip_members import GzipMembers
+from verlforge.oci.layer.listing import Listed, Owners
+from verlforge.sandbox.trees import HIDING_LAYER
+
+# Below this, a member's own header and the cold start of the next one cost more than compressing.
+_COPY_FROM_BYTES = 32 * 1024
+
+
+class LayerWriter:
+    def __init__(self, gzip: GzipMembers, listing: TextIO, may_hide: bool) -> None:
+        self._may_hide, self._last_parent = may_hide, ""
+        self.owners = Owners()
+        self._gzip = gzip
+        self._listing = listing
+
+    def add(self, entries: Iterable[Entry], owner: str) -> None:
+        for entry in entries:
+            if "/.wh." in f"/{entry.path}" and not self._may_hide:
+                raise MalformedPackageError(f"/{entry.path} would hide a file of a lower layer")
+            self._add_parents(entry.path, owner)
+            ordinary_folder = entry.kind is Kind.FOLDER and entry.mode == 0o755
+            if not (ordinary_folder and self.owners.content_of(entry.path) == ""):
+                self._write(entry, owner)
+
+    def _add_parents(self, path: str, owner: str) -> None:
+        parent = posixpath.dirname(path)
+        if parent and parent != self._last_parent and self.owners.content_of(parent) != "":
+            self._add_parents(parent, owner)
+            self._write(Entry(parent, Kind.FOLDER, 0o755), owner)
+        self._last_parent = parent
+
+    def _write(self, entry: Entry, owner: str) -> None:
+        digest = hashlib.sha256()
+
+        def hashed() -> Iterator[bytes]:
+            for chunk in entry.chunks:
+                digest.update(chunk)
+                yield chunk
+
+        if entry.kind is not Kind.FOLDER and self.owners.content_of(entry.path) is not None:
+            for _ in hashed():  # Read only to be compared: a path stands once in a layer.
+                pass
+        else:
+            self._gzip.compress(tar.header(entry))
+            if entry.deflated and entry.size >= _COPY_FROM_BYTES:
+                self._gzip.copy(entry.deflated, hashed())
+            else:
+                for chunk in hashed():
+                    self._gzip.compress(chunk)
+            self._gzip.compress(tar.padding(entry))
+        content = digest.hexdigest() if entry.kind is Kind.FILE else self._link_content(entry)
+        listed = Listed(entry.path, entry.kind.value, entry.mode, entry.size, content, owner)
+        self.owners.claim(listed)
+        self._listing.write(json.dumps(listed) + "\n")
+
+    def _link_content(self, entry: Entry) -> str:
+        if entry.kind is not Kind.HARDLINK:
+            return entry.target
+        if not (content := self.owners.content_of(entry.target)):
+            raise MalformedPackageError(
+                f"/{entry.path} is a hard link to /{entry.target}, which is absent or pruned"
+            )
+        return content
+
+
+@contextlib.contextmanager
+def writing_layer(name: str, outputs: Mapping[str, str]) -> Iterator[LayerWriter]:
+    """`outputs` has the paths of the blob, the descriptor and the listing."""
+    with Path(outputs["blob"]).open("wb") as blob, Path(outputs["listing"]).open("w") as listing:
+        gzip = GzipMembers(blob)
+        yield LayerWriter(gzip, listing, may_hide=name == HIDING_LAYER)
+        gzip.compress(tar.END_OF_ARCHIVE)
+        gzip.end_member()
+        descriptor = {
+            "name": name,
+            "digest": f"sha256:{gzip.compressed_hash.hexdigest()}",
+            "diff_id": f"sha256:{gzip.plain_hash.hexdigest()}",
+            "size": blob.tell(),
+        }
+    Path(outputs["descriptor"]).write_text(json.dumps(descriptor))

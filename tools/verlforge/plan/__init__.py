@@ -1,0 +1,1 @@
+"""Turns stacks, recipes and locks into the targets that Bazel declares."""

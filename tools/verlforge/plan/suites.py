@@ -1,0 +1,177 @@
+"""Turns the configuration into plain data from which Starlark declares the suites."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from verlforge.config.definition import IMAGES, load_definition
+from verlforge.config.source_set import SourceSet
+from verlforge.config.suite_files import SuiteFiles
+from verlforge.config.suite_lock import (
+    locked_source,
+    read_suite_lock,
+    requests_of,
+)
+from verlforge.config.suites import FileRecord, load_catalog
+from verlforge.config.verl_config import load_config
+from verlforge.config.workspace import VERLFORGE, inside, label_prefix
+from verlforge.core.errors import UserError, run_main
+from verlforge.core.lockfile import IMAGE_SET
+from verlforge.download.verl_source import find_tests
+from verlforge.plan.install_report import installed_versions, report_command
+from verlforge.sandbox.gpus import find_gpus
+
+
+class SuitePlanner:
+    """The workspace must be the working directory."""
+
+    def __init__(self, source_set: SourceSet = SourceSet.DEFAULT, checkout: str = "") -> None:
+        self._source_set, self._files = source_set, SuiteFiles.of(source_set)
+        self._config = load_config(self._files.config)
+        self._catalog = load_catalog(self._files.catalog)
+        self._lock = read_suite_lock(self._files.lock)
+        self._checkout = checkout
+        self._versions = self._locked_versions(self._catalog.images.cpu)
+        self._source, self._found = self._choose_source()
+
+    def plan(self) -> dict[str, Any]:
+        config, catalog = self._config, self._catalog
+        tests = [self._test(f"{config.test_dir}/{p}", r, False) for p, r in self._records().items()]
+        tests += [self._test(path, record, True) for path, record in catalog.own_files.items()]
+        required = [_tree_path(request) for request in requests_of(config, catalog)]
+        needed = sorted({*required, *(path for test in tests for path in test["tree"])})
+        return {
+            "error": "",
+            "source": self._source,
+            "catalog": str(self._files.catalog),
+            "test_dir": config.test_dir,
+            "env_vars": config.env_vars,
+            "ci_cache": config.ci_model_cache,
+            "images": catalog.images.model_dump(),
+            "image_labels": {
+                use: f"{label_prefix(IMAGES / name)}//images:{name}.parts"
+                for use, name in catalog.images
+            },
+            "gpus": _detect_gpus(),
+            "tests": tests,
+            "excluded_files": {
+                f"{config.test_dir}/{path}": exclusion.model_dump()
+                for path, exclusion in catalog.excluded_files.items()
+                if self._found is None or path in self._found
+            },
+            "required": required,
+            "tree": {path: self._pin(path, path in required) for path in needed},
+            "install_report": [
+                [command, report_command(command, self._versions)]
+                for command in config.install_commands
+            ],
+        }
+
+    def _locked_versions(self, image: str) -> dict[str, str]:
+        lock = load_definition(image, self._source_set).current_lock()
+        return installed_versions(lock.files(IMAGE_SET))
+
+    def _choose_source(self) -> tuple[dict[str, str], Mapping[str, list[str]] | None]:
+        """Also gives its test files, where those can be known without building anything."""
+        config = self._config
+        if self._checkout:
+            tests = Path(self._checkout, config.test_dir)
+            if not (
+                tests.is_absolute() and tests.is_dir() and Path(self._checkout, "verl").is_dir()
+            ):
+                raise UserError(
+                    f"VERL_CHECKOUT={self._checkout} has no verl/ and {config.test_dir}/.",
+                    "give the absolute path of the top folder of a verl checkout.",
+                )
+            source = {
+                "kind": "checkout",
+                "folder": self._checkout,
+                "description": "a local checkout",
+            }
+            return source, find_tests(tests, config.model_names())
+        if config.repo_url:
+            pin = locked_source(self._lock, config, self._files)
+            description = f"git {config.repo_tag} (commit {pin.commit})"
+            source = {"kind": "git", "url": config.repo_url, "commit": pin.commit}
+            return {**source, "description": description}, pin.tests
+        return {"kind": "image", "description": "the image's own verl, from PyPI's sdist"}, None
+
+    def _records(self) -> dict[str, FileRecord]:
+        catalog = self._catalog
+        if both := sorted(catalog.files.keys() & catalog.excluded_files.keys()):
+            raise UserError(
+                f"{self._files.catalog} both runs and excludes {', '.join(both)}.",
+                "keep one entry.",
+            )
+        records = dict(catalog.files)
+        if catalog.repo_tag != self._config.repo_tag:
+            # What a file needs carries over between versions. What is expected of it does not.
+            unknown = {"cases": 1, "expected_failures": {}, "excluded_cases": {}}
+            records = {path: record.model_copy(update=unknown) for path, record in records.items()}
+        if self._found is None:
+            return records
+        chosen = {}
+        for path, models in self._found.items():
+            if path not in catalog.excluded_files:
+                # verl names the files that need no GPU.
+                guess = FileRecord(gpus=int(not path.endswith("_on_cpu.py")), timeout="long")
+                record = records.get(path, guess)
+                chosen[path] = record.model_copy(update={"models": [*record.models, *models]})
+        return chosen
+
+    def _test(self, path: str, record: FileRecord, own: bool) -> dict[str, Any]:
+        tree = [f"models/{name}" for name in record.models]
+        tree += [f"datasets/{name}" for name in record.datasets]
+        return {
+            **record.model_dump(exclude={"models", "datasets", "memory_gb"}),
+            "name": f"{'gpu' if record.gpus else 'cpu'}/{path.removesuffix('.py')}",
+            "file": path,
+            "own": own,
+            "memory_mb": int(record.memory_gb * 1024),
+            "tree": sorted(set(tree)),
+        }
+
+    def _pin(self, tree_path: str, required: bool) -> dict[str, Any]:
+        """A model that is not locked fails only the targets that need it."""
+        for request in requests_of(self._config, self._catalog):
+            if _tree_path(request) == tree_path and request in self._lock.pins:
+                return {"error": "", "pin": dataclasses.asdict(self._lock.pins[request])}
+        folder, _, name = tree_path.partition("/")
+        files = self._files
+        add = "" if required else f"add it to `required_{folder}` in {files.config}, then "
+        error = UserError(f"{files.lock} does not pin {name}.", f"{add}{files.how_to_lock()}.")
+        return {"error": str(error)}
+
+
+def _tree_path(request: str) -> str:
+    return request.partition("@")[0].replace(" ", "s/")
+
+
+def _detect_gpus() -> dict[str, Any]:
+    for vendor in ("cuda", "rocm"):
+        if (gpus := find_gpus(vendor)).models:
+            return {"vendor": vendor, "models": gpus.models, "driver": gpus.driver}
+    return {"vendor": "", "models": [], "driver": ""}
+
+
+def _plan(checkout: str) -> dict[str, Any]:
+    try:
+        return SuitePlanner(SourceSet.configured(), checkout).plan()
+    except UserError as error:
+        return {"error": str(error)}
+
+
+def main() -> None:
+    with inside(Path.cwd()) as is_another:
+        plans = {"main": _plan(os.path.expanduser(os.environ.get("VERL_CHECKOUT", "")))}
+    if is_another:
+        with inside(VERLFORGE):
+            plans["verlforge"] = _plan("")
+    print(json.dumps(plans))
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,1 +1,0 @@
-"""Gets what needs a client of its own: git trees and container images."""

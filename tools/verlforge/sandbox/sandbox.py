@@ -1,0 +1,125 @@
+"""Runs a command in a root, through bubblewrap."""
+
+import os
+import struct
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verlforge.archive.entry import EPOCH
+from verlforge.core import process
+from verlforge.core.errors import UserError
+from verlforge.sandbox.overlay import writable_layer
+
+BUBBLEWRAP = Path(sys.executable).with_name("bwrap")
+FIXED_ENVIRONMENT = {
+    "HOME": "/tmp",
+    "LC_ALL": "C.UTF-8",
+    "LOGNAME": "root",
+    "PATH": "/usr/sbin:/usr/bin",
+    "PYTHONHASHSEED": "0",
+    "SOURCE_DATE_EPOCH": str(EPOCH),
+    "TZ": "UTC",
+    "USER": "root",
+}
+_MOUNT_OPTIONS_LIMIT = 3900
+_HOST_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+    device: bool = False
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A root with no network, no host file and no capability, unless a field grants one."""
+
+    trees: Sequence[Path]
+    """Overlaid in order, the last on top. Writes to them are lost when the command ends."""
+    env: Mapping[str, str] = field(default_factory=lambda: FIXED_ENVIRONMENT)
+    mounts: Sequence[Mount] = ()
+    workdir: str = "/"
+    uid: int = 0
+    gid: int = 0
+    network: bool = False
+    read_only: bool = False
+    ignore_chown: bool = False
+    """Lets chown succeed without effect. A user namespace with one user cannot honour it."""
+    scratch: Path | None = None
+    """A folder on disk. On older kernels, removing a folder of the trees needs it."""
+    shm_bytes: int = 0
+    """The size of /dev/shm. With 0 it is the kernel's default, half of the memory."""
+
+    def run(self, command: Sequence[str], *, capture: bool = True) -> process.Result:
+        filter_fd, writing_end = os.pipe()
+        os.write(writing_end, _chown_filter())
+        os.close(writing_end)
+        try:
+            seccomp = ["--seccomp", str(filter_fd)] if self.ignore_chown else []
+            # The shell fixes the umask, and reports a missing command in the usual way.
+            fixed_umask = ["/bin/sh", "-c", 'umask 022; exec "$@"', "verlforge"]
+            with writable_layer(BUBBLEWRAP, self.scratch) as top:
+                result = process.run(
+                    [BUBBLEWRAP, *self._options(top), *seccomp, "--", *fixed_umask, *command],
+                    env={},
+                    capture=capture,
+                    pass_fds=[filter_fd],
+                )
+        finally:
+            os.close(filter_fd)
+        if result.status != 0 and result.stderr.startswith("bwrap: "):
+            raise UserError(
+                f"cannot enter a root: {result.stderr.strip()}",
+                "run `tools/bazel run //tools:doctor`, which says what this machine lacks.",
+            )
+        return result
+
+    def _options(self, top_layer: Sequence[str]) -> list[str]:
+        if sum(len(f"/oldroot{tree}:") for tree in self.trees) > _MOUNT_OPTIONS_LIMIT:
+            raise UserError(
+                f"{len(self.trees)} layers under {self.trees[0].parent} exceed the kernel's limit "
+                "on the length of mount options.",
+                "set VERLFORGE_CACHE to a shorter path.",
+            )
+        options = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+        options += ["--uid", str(self.uid), "--gid", str(self.gid)]
+        for tree in self.trees:
+            options += ["--overlay-src", str(tree)]
+        options += [*top_layer, "--proc", "/proc", "--dev", "/dev"]
+        options += ["--perms", "1777", "--tmpfs", "/tmp"]
+        if self.shm_bytes:
+            options += ["--perms", "1777", "--size", str(self.shm_bytes), "--tmpfs", "/dev/shm"]
+        if self.network:
+            options.append("--share-net")
+            for path in _HOST_NETWORK_FILES:
+                options += ["--ro-bind-try", path, path]
+        else:
+            hosts = Path(__file__).with_name("hosts").resolve()
+            options += ["--hostname", "localhost", "--ro-bind", str(hosts), "/etc/hosts"]
+        for mount in self.mounts:
+            flag = "--dev-bind" if mount.device else "--bind" if mount.writable else "--ro-bind"
+            options += [flag, str(mount.source.resolve()), mount.target]
+        if self.read_only:
+            options += ["--remount-ro", "/"]
+        for name, value in self.env.items():
+            options += ["--setenv", name, value]
+        return [*options, "--chdir", self.workdir]
+
+
+def _chown_filter() -> bytes:
+    """A classic BPF program for x86-64 that answers the chown calls with success."""
+    load_call_number, jump_if_equal, answer = 0x20, 0x15, 0x06
+    allow, errno_zero = 0x7FFF0000, 0x00050000
+    calls = (92, 93, 94, 260)  # chown, fchown, lchown, fchownat
+    program = [
+        (load_call_number, 0, 0, 0),
+        *((jump_if_equal, len(calls) - index, 0, call) for index, call in enumerate(calls)),
+        (answer, 0, 0, allow),
+        (answer, 0, 0, errno_zero),
+    ]
+    return b"".join(struct.pack("<HBBI", *instruction) for instruction in program)

@@ -1,0 +1,108 @@
+"""The shared store of unpacked archives. Any number of builds may use it at once."""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from verlforge.core.files import disk_usage, remove_tree
+from verlforge.core.host.settings import HostSettings
+
+# Short, because all of an overlay's paths must fit into one page of mount options.
+_NAME_LENGTH = 20
+
+
+class Store(contextlib.ExitStack["bool | None"]):
+    """Folders taken from the store stay until its `with` block ends.
+
+    Each folder NAME has a NAME.use file, locked by its users, which holds its size and whose time
+    is its last use. The kernel drops a killed process's locks, so nothing is ever stuck.
+    """
+
+    def __init__(self, settings: HostSettings) -> None:
+        super().__init__()
+        self._folder = Path(settings.cache_dir, "roots").resolve()
+        self._limit = settings.store_limit_gb * 1e9
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def tree(self, identity: Iterable[str], fill: Callable[[Path], None]) -> Path:
+        """Returns the folder with this identity, calling `fill` if nobody has made it yet."""
+        key = hashlib.sha256("\0".join([_code_digest(), *identity]).encode()).hexdigest()
+        tree = self._folder / key[:_NAME_LENGTH]
+        use = self.enter_context(_locked(tree.with_suffix(".use"), fcntl.LOCK_SH))
+        os.utime(use.fileno())
+        if not tree.exists():
+            with _locked(tree.with_suffix(".fill"), fcntl.LOCK_EX):
+                if not tree.exists():
+                    partial = self.scratch() / "tree"
+                    fill(partial)
+                    tree.with_suffix(".use").write_text(str(disk_usage(partial)))
+                    partial.rename(tree)
+            self._evict()
+        return tree
+
+    def scratch(self) -> Path:
+        """An empty folder on disk. If its process is killed, a later one removes it."""
+        for use in self._folder.glob("scratch-*.use"):
+            self._remove_if_idle(use)
+        folder = self._folder / f"scratch-{uuid.uuid4().hex}"
+        self.enter_context(_locked(folder.with_suffix(".use"), fcntl.LOCK_SH))
+        self.callback(folder.with_suffix(".use").unlink)
+        self.callback(remove_tree, folder)
+        folder.mkdir(mode=0o700)
+        return folder
+
+    def clear(self) -> None:
+        """Removes every folder that nobody is using."""
+        for use in self._folder.glob("*.use"):
+            self._remove_if_idle(use)
+
+    def _evict(self) -> None:
+        trees = []
+        for use in self._folder.glob("*.use"):
+            with contextlib.suppress(FileNotFoundError):
+                trees.append((use.stat().st_mtime, int(use.read_text() or 0), use))
+        total = sum(size for _, size, _ in trees)
+        for _, size, use in sorted(trees):
+            if total > self._limit and self._remove_if_idle(use):
+                total -= size
+
+    def _remove_if_idle(self, use: Path) -> bool:
+        try:
+            with _locked(use, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                tree = use.with_suffix("")
+                if tree.exists() and not tree.name.startswith("scratch-"):
+                    # Renamed first: a half-removed tree must never be taken for a whole one.
+                    doomed = self._folder / f"scratch-{uuid.uuid4().hex}"
+                    with _locked(doomed.with_suffix(".use"), fcntl.LOCK_EX):
+                        remove_tree(tree.rename(doomed))
+                        doomed.with_suffix(".use").unlink()
+                remove_tree(tree)
+                use.with_suffix(".fill").unlink(missing_ok=True)
+                use.unlink()
+        except BlockingIOError:
+            return False
+        return True
+
+
+@contextlib.contextmanager
+def _locked(path: Path, operation: int) -> Iterator[IO[str]]:
+    while True:
+        with path.open("a+") as file:
+            fcntl.flock(file, operation)
+            if os.fstat(file.fileno()).st_nlink:  # Otherwise it was evicted while we waited.
+                yield file
+                return
+
+
+@functools.cache
+def _code_digest() -> str:
+    """A tree made by other unpacking code is another tree."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("unpack/*.py"), *package.glob("root/*.[ps][yh]")])
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

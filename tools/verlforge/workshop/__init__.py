@@ -1,1 +1,0 @@
-"""The commands that open a native package's build by hand."""
