@@ -1,24 +1,32 @@
-"""The files of a base image, and which of them give way to a stack's Python packages."""
+"""The files of a base image, and which of them a stack's Python packages replace."""
 
 import csv
 import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from verlforge.archive.entry import Entry
 from verlforge.archive.layers import LayerStacker, whiteout
 from verlforge.archive.package import package_entries, reading
 from verlforge.archive.python_layout import PythonLayout
-from verlforge.core.action import Spec
 from verlforge.sandbox.store import Store
 
 
-def flattened(store: Store, blobs: Sequence[Path]) -> Path:
-    """One tree for all layers, of which there may be more than can be mounted.
+@dataclass(frozen=True)
+class BaseImage:
+    config: Path
+    blobs: list[Path]
+    replaced: list[str]
+    """The names of its Python packages that the stack replaces."""
 
-    Each blob is named for its hash.
+
+def flattened(store: Store, blobs: Sequence[Path]) -> Path:
+    """Merges the layers into one tree, because an image may have too many layers to mount.
+
+    Each blob's file name must hold its hash, since the names identify the tree.
     """
 
     def fill(folder: Path) -> None:
@@ -33,7 +41,7 @@ def flattened(store: Store, blobs: Sequence[Path]) -> Path:
 def with_layer(
     store: Store, tree: Path, identity: Iterable[str], layer: Callable[[], Iterable[Entry]]
 ) -> Path:
-    """`tree` under one more layer that hides files. It costs little disk."""
+    """Returns a hard-linked copy of `tree` with one more layer, which may hide files."""
 
     def fill(folder: Path) -> None:
         stacker = LayerStacker(folder)
@@ -43,10 +51,10 @@ def with_layer(
     return store.tree(["stacked", tree.name, *identity], fill)
 
 
-def base_tree(store: Store, base: Spec, layout: PythonLayout) -> Path:
-    """The base of a spec, without the Python packages that it lists as `replaced`."""
-    tree = flattened(store, [Path(blob) for blob in base["blobs"]])
-    if not (names := base["replaced"]):
+def base_tree(store: Store, base: BaseImage, layout: PythonLayout) -> Path:
+    """Returns the base's tree without the Python packages that the stack replaces."""
+    tree = flattened(store, base.blobs)
+    if not (names := base.replaced):
         return tree
     return with_layer(
         store, tree, [repr(layout), *names], lambda: uninstalling(tree, layout, names)
@@ -59,7 +67,7 @@ def environment_of(config_file: Path) -> dict[str, str]:
 
 
 def uninstalling(tree: Path, layout: PythonLayout, names: Sequence[str]) -> Iterator[Entry]:
-    """Whiteouts for what `pip uninstall` would remove. Packages in other folders are shadowed."""
+    """Hides what `pip uninstall` would remove. Packages in other folders are only shadowed."""
     site = layout.site_packages
     doomed: set[str] = set()
     for info in (tree / site).glob("*.*-info"):

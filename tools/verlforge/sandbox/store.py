@@ -102,7 +102,7 @@ def _locked(path: Path, operation: int) -> Iterator[IO[str]]:
 
 @functools.cache
 def _code_digest() -> str:
-    """A tree made by other unpacking code is another tree."""
+    """Hashes the unpacking code, so that a change to it unpacks every tree again."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("unpack/*.py"), *package.glob("root/*.[ps][yh]")])
+    sources = sorted([*package.glob("archive/*.py"), *package.glob("sandbox/*.[ps][yh]")])
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

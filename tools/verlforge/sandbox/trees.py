@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from verlforge.archive.package import package_entries, reading
@@ -18,8 +19,14 @@ HIDING_LAYER = "replaced"
 _HEAVY_BYTES = 30_000_000
 
 
+@dataclass(frozen=True)
+class LayerFiles:
+    blob: Path
+    descriptor: Path
+
+
 def unpacked(store: Store, packages: Mapping[Path, str], layout: PythonLayout) -> Path:
-    """One tree with these packages or layers, each given with its SHA-256."""
+    """Returns one tree with these packages or layers, each given with its SHA-256."""
 
     def fill(folder: Path) -> None:
         writer = TreeWriter(folder)
@@ -30,11 +37,11 @@ def unpacked(store: Store, packages: Mapping[Path, str], layout: PythonLayout) -
     return store.tree([repr(layout), *packages.values()], fill)
 
 
-def layer_trees(store: Store, layers: Iterable[Mapping[str, str]]) -> list[Path]:
-    """The trees of layers, each given as the paths of its blob and its descriptor."""
+def layer_trees(store: Store, layers: Iterable[LayerFiles]) -> list[Path]:
+    """Returns the trees that hold an image's layers, with the lowest first."""
     trees, base = [], []
     for layer in layers:
-        blob, descriptor = Path(layer["blob"]), json.loads(Path(layer["descriptor"]).read_text())
+        blob, descriptor = layer.blob, json.loads(layer.descriptor.read_text())
         if descriptor["name"] == BASE_LAYER:
             base.append(blob)
         elif descriptor["name"] == HIDING_LAYER:
@@ -50,11 +57,11 @@ def layer_trees(store: Store, layers: Iterable[Mapping[str, str]]) -> list[Path]
 def package_trees(
     store: Store, packages: Mapping[Path, str], layout: PythonLayout, base: Sequence[Path] = ()
 ) -> list[Path]:
-    """A configured root of these packages, each given with its SHA-256, on the trees of `base`."""
+    """Returns the trees of a configured root on `base`. Each package comes with its SHA-256."""
 
     def trees_of(*endings: str) -> list[Path]:
         chosen = {path: digest for path, digest in packages.items() if path.name.endswith(endings)}
-        # Heavy packages stand alone, so that roots which differ in a detail still share them.
+        # Each heavy package gets its own tree, which roots that differ in a detail can share.
         heavy = [{path: chosen[path]} for path in chosen if path.stat().st_size > _HEAVY_BYTES]
         light = {path: chosen[path] for path in chosen if path.stat().st_size <= _HEAVY_BYTES}
         return [unpacked(store, group, layout) for group in [light, *heavy] if group]
