@@ -1,0 +1,190 @@
+"""What each action that makes a layer or an image is given."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from verlforge.archive.python_layout import PythonLayout
+from verlforge.core.lockfile import LockedFile
+from verlforge.sandbox.base_image import BaseImage
+from verlforge.sandbox.trees import LayerFiles
+
+
+@dataclass(frozen=True)
+class LayerOutputs:
+    blob: Path
+    descriptor: Path
+    listing: Path
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    name: str
+    outputs: LayerOutputs
+
+
+@dataclass(frozen=True)
+class Prune:
+    """The files that one package leaves out, as patterns of absolute paths."""
+
+    paths: list[str] = field(default_factory=list)
+    other_architectures_in: list[str] = field(default_factory=list)
+    architectures: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    paths: list[Path]
+    prune: Prune
+
+
+@dataclass(frozen=True)
+class PackagesSpec(LayerSpec):
+    packages: list[Package]
+    python: PythonLayout
+    used_patterns: Path
+    """An output that lists the prune patterns which matched a file."""
+
+
+@dataclass(frozen=True)
+class WhiteoutsSpec(LayerSpec):
+    base: BaseImage
+    python: PythonLayout
+    base_listing: Path
+    """An output that lists the base image's folders and links."""
+
+
+@dataclass(frozen=True)
+class AptSource:
+    name: str
+    url: str
+    """This is empty for Debian itself."""
+    suites: list[str]
+    components: list[str]
+    keyring: str
+    key: str
+    """The file with the source's signing key. If it is empty, apt uses `keyring`."""
+    priority: int | None = None
+    snapshot: str = ""
+
+
+@dataclass(frozen=True)
+class SystemSpec(LayerSpec):
+    layers: list[LayerFiles]
+    debs: list[Path]
+    apt_sources: list[AptSource]
+
+
+@dataclass(frozen=True)
+class Listings:
+    """The file lists of the layers below the top layer, from the bottom up."""
+
+    base: list[Path]
+    replaced: list[Path]
+    system: list[Path]
+    dpkg: list[Path]
+    python: list[Path]
+
+
+@dataclass(frozen=True)
+class TopSpec(LayerSpec):
+    listings: Listings
+    files: dict[str, str]
+    links: dict[str, str]
+    workdir: str
+    search_path: str
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    listings: Listings
+    top: Path
+    used_patterns: list[Path]
+    prune_patterns: list[str]
+    stack_file: str
+    output: Path
+
+
+@dataclass(frozen=True)
+class ImageSettings:
+    """The stack's part of the OCI `config` object. None keeps the base image's value."""
+
+    Env: list[str]
+    Labels: dict[str, str]
+    WorkingDir: str | None = None
+    Cmd: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class ManifestOutputs:
+    config: Path
+    manifest: Path
+    digest: Path
+
+
+@dataclass(frozen=True)
+class ManifestSpec:
+    descriptors: list[Path]
+    base_config: str | None
+    config: ImageSettings
+    outputs: ManifestOutputs
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Paths are relative to the working directory: the execution root, or a target's runfiles."""
+
+    name: str
+    manifest: Path
+    config: Path
+    layers: list[LayerFiles]
+
+
+@dataclass(frozen=True)
+class LayoutSpec:
+    image: ImageFiles
+    output: Path
+
+
+@dataclass(frozen=True)
+class PatchText:
+    file: str
+    text: str
+
+
+@dataclass(frozen=True)
+class BuiltPackage:
+    name: str
+    version: str
+    sources: list[LockedFile]
+    patches: list[PatchText]
+    properties: dict[str, str]
+
+
+@dataclass(frozen=True)
+class BaseMaterials:
+    repository: str
+    digest: str
+    provides: dict[str, str]
+    """The versions of the base image's Python packages that the stack keeps."""
+
+
+@dataclass(frozen=True)
+class Materials:
+    """Everything that goes into an image."""
+
+    name: str
+    properties: dict[str, str]
+    distribution: str
+    files: list[LockedFile]
+    built: list[BuiltPackage]
+    base: BaseMaterials | None
+
+
+@dataclass(frozen=True)
+class SbomSpec:
+    materials: Materials
+    digest: Path
+    outputs: dict[str, Path]
+    """What the build of each package in `materials.built` produced, by package name."""
+    output: Path
