@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from verlforge.audit.files import Files
 from verlforge.core import process
 from verlforge.oci.built import BuiltImage
+from verlforge.sandbox.outputs import output_file
 from verlforge.sandbox.sandbox import Mount, Sandbox
 from verlforge.sandbox.store import Store
 
@@ -40,7 +41,7 @@ class Image:
 
     @classmethod
     def built(cls, image: BuiltImage, store: Store) -> Image:
-        config, manifest = (json.loads(Path(f).read_text()) for f in (image.config, image.manifest))
+        config, manifest = (json.loads(f.read_text()) for f in (image.config, image.manifest))
         sizes = (layer["size"] for layer in manifest["layers"])
         layers = list(map(Layer, config["rootfs"]["diff_ids"], sizes))
         return cls(store, config, layers, trees := image.trees(store), trees)
@@ -58,12 +59,22 @@ class Image:
         assignments = (text.partition("=")[::2] for text in self.settings.get("Env") or [])
         return {"PATH": _DOCKERS_PATH, **dict(assignments)}
 
-    def run(self, command: Sequence[str], given: Mapping[str, str]) -> tuple[process.Result, Path]:
-        """As an unknown user, on a read-only root, with no network. Also returns WORK."""
+    def run(
+        self, command: Sequence[str], given: Mapping[str, str]
+    ) -> tuple[process.Result, Callable[[str], str]]:
+        """Runs as an unknown user, on a read-only root and with no network.
+
+        It also returns a function that reads a file of WORK, as the command left it.
+        """
+
+        def read(name: str) -> str:
+            file = output_file(tmp, f"{work.name}/{name}")
+            return file.read_text(errors="replace") if file else ""
+
         tmp = self.store.scratch()
         (work := tmp / Path(WORK).name).mkdir()
         for name, text in given.items():
             (work / name).write_text(text, errors="surrogateescape")
         env, mounts = {"HOME": "/tmp", **self.env}, [Mount(tmp, "/tmp", writable=True)]
         sandbox = Sandbox(self.trees, env, mounts, "/tmp", _UID, _UID, read_only=True)
-        return sandbox.run(command), work
+        return sandbox.run(command), read

@@ -1,5 +1,9 @@
-"""The test of a built image: IMAGE_DESCRIPTION SETTINGS_FILE."""
+"""Audits a built image as a Bazel test: IMAGE_DESCRIPTION SETTINGS_FILE HOST_PATHS_FILE.
 
+The host paths come from a declared input, so Bazel runs the test again when they change.
+"""
+
+import json
 import sys
 from pathlib import Path
 
@@ -13,16 +17,12 @@ from verlforge.sandbox.store import Store
 
 
 def main() -> int:
-    settings, host = (
-        AuditSettings.model_validate_json(Path(sys.argv[2]).read_text()),
-        load_settings(),
-    )
-    output_base = [str(folder.parent) for folder in Path.cwd().parents if folder.name == "execroot"]
-    with Store(host) as store:
-        image = Image.built(BuiltImage.load(sys.argv[1]), store)
-        report = audit(
-            subject_of(image, settings, host_paths=[f"{host.cache_dir}/roots", *output_base])
-        )
+    description, settings_file, host_paths_file = map(Path, sys.argv[1:])
+    settings = AuditSettings.model_validate_json(settings_file.read_bytes())
+    host_paths = json.loads(host_paths_file.read_bytes())
+    with Store(load_settings()) as store:
+        image = Image.built(BuiltImage.load(description), store)
+        report = audit(subject_of(image, settings, host_paths=host_paths))
     print("\n".join(report.lines()).encode(errors="backslashreplace").decode())
     return int(bool(report.findings))
 

@@ -14,7 +14,7 @@ from verlforge.audit.files import walk
 from verlforge.audit.finding import IMAGE, Finding, Result
 from verlforge.audit.subject import Subject
 
-_IN_ADDRESS = r"\w://[^/\s:@]+:(?![$<{])[^/\s@]+@|https?://[\w-]{20,}@"
+_IN_URL = r"\w://[^/\s:@]+:(?![$<{])[^/\s@]+@|https?://[\w-]{20,}@"
 _TOKEN = (
     r"\b(hf_[A-Za-z]{30,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|AKIA[A-Z0-9]{16})\b"
 )
@@ -27,12 +27,12 @@ _PRIVATE_FILES = {
     r"/huggingface/(token|stored_tokens)": r"\S",
     r"/\.git-credentials|/\.gitconfig|/\.git/config|/pip\.conf|/\.?condarc|/uv\.toml|/\.env"
     r"|/direct_url\.json|/\.bash_history|/\.bashrc|/etc/environment"
-    r"|/etc/apt/(sources\.list|(sources\.list|apt\.conf)\.d/[^/]+)": f"{_IN_ADDRESS}|{_TOKEN}",
+    r"|/etc/apt/(sources\.list|(sources\.list|apt\.conf)\.d/[^/]+)": f"{_IN_URL}|{_TOKEN}",
 }
 """Where tools keep credentials, each with what one looks like there."""
 _ANY_PRIVATE_FILE = re.compile(f"({'|'.join(_PRIVATE_FILES)})$")
 _SECRET_SETTING = re.compile(
-    rf"{_IN_ADDRESS}|{_TOKEN}|\b\w*(TOKEN|PASSWORD|PASSWD|SECRET|(API|ACCESS)_KEY)=[^$\s\"']{{6,}}"
+    rf"{_IN_URL}|{_TOKEN}|\b\w*(TOKEN|PASSWORD|PASSWD|SECRET|(API|ACCESS)_KEY)=[^$\s\"']{{6,}}"
 )
 _LARGEST_PRIVATE_FILE = 1 << 20
 _SOMEONES_FOLDER = re.compile(r"(?<![\w/.])/(home|Users)/[^\s:\"']+")
@@ -41,6 +41,11 @@ _REVOKE = "revoke it, and pass it to the build as a secret that no layer keeps."
 
 def may_hold_credentials(path: str, size: int) -> bool:
     return size < _LARGEST_PRIVATE_FILE and bool(_ANY_PRIVATE_FILE.search(path))
+
+
+def private_file_rule() -> str:
+    """Describes all that `may_hold_credentials` depends on, for the keys of cached results."""
+    return f"{_LARGEST_PRIVATE_FILE} {_ANY_PRIVATE_FILE.pattern}"
 
 
 def without_secrets(text: str) -> str:

@@ -72,13 +72,14 @@ class Python:
         given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
         # Into a file: a process that an import started could hold a pipe open.
         script = f'"$0" {WORK}/probe.py {mode} {WORK} > {WORK}/log 2>&1'
-        _, work = self._image.run(["sh", "-c", script, self._program], given)
-        answers = list(map(json.loads, (work / "answers").read_text().splitlines()))
+        _, read = self._image.run(["sh", "-c", script, self._program], given)
+        answers = list(map(json.loads, read("answers").splitlines()))
         if not (answers and answers.pop() == {"done": True}):
-            said = (work / "log").read_text(errors="replace").strip().splitlines()[-10:]
+            said = read("log").strip().splitlines()[-10:]
             raise UserError(
                 "\n    ".join([f"{self._program} does not run to its end in the image:", *said]),
-                "mend the image's Python, or name another of 3.8 or later with --python.",
+                "fix the error above in the image's Python, or choose another Python of version "
+                "3.8 or later with --python.",
             )
         return answers
 

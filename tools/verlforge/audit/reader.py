@@ -16,7 +16,7 @@ from verlforge.archive.layers import LayerStacker
 from verlforge.archive.limits import limited_tar_entries
 from verlforge.archive.tree import TreeWriter
 from verlforge.audit.image import Image, Layer
-from verlforge.audit.leaks import may_hold_credentials
+from verlforge.audit.leaks import may_hold_credentials, private_file_rule
 from verlforge.core.errors import UserError
 from verlforge.sandbox.store import Store
 
@@ -41,9 +41,8 @@ def open_image(path: Path, store: Store, name: str = "") -> Image:
             if len(digests) != len(layer_names) or not digests:
                 raise ValueError("its manifest and its configuration disagree about the layers")
             layers = [Layer(d, members.size(n)) for d, n in zip(digests, layer_names, strict=True)]
-            tree = store.tree(
-                ["audited", *digests], lambda folder: _unpack(members, layer_names, digests, folder)
-            )
+            identity = ["audited", private_file_rule(), *digests]
+            tree = store.tree(identity, lambda to: _unpack(members, layer_names, digests, to))
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UserError(f"{error.filename}: {error.strerror}.", _FIX) from error
     except _MALFORMED as error:

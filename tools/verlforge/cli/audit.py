@@ -17,32 +17,31 @@ from verlforge.audit.report import CHECKS, FORMAT, audit, subject_of
 from verlforge.audit.subject import Subject
 from verlforge.config.architectures import parse_architectures, vendor_of
 from verlforge.config.audit import AuditSettings
-from verlforge.config.stack import StackFile
-from verlforge.config.yaml_file import load_yaml
-from verlforge.core.errors import UserError, run_main
+from verlforge.config.definition import load_stack_file
+from verlforge.core.errors import UserError
 from verlforge.core.host.discover import discover
 from verlforge.sandbox.store import Store
 
-_UNUSABLE = 2
+ERROR_STATUS = 2
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:audit --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("image", type=Path, metavar="LAYOUT")
+    add("layout", type=Path, metavar="LAYOUT")
     add("--name", default="", help="which image, if the input has several")
     add("--vendor", choices=("cpu", "rocm", "cuda"), default="", help="default: that of torch")
     add("--architectures", type=_architectures, default=[], metavar="gfx942,gfx950|sm_90")
-    add("--settings", type=Path, metavar="FILE", help="a file with `audit`, as a stack has it")
-    add("--package", action="append", default=[], help="follow all of its imports, as for verl")
+    add("--settings", type=Path, metavar="FILE", help="a YAML file with a stack's `audit` key")
+    add("--package", action="append", default=[], help="check all imports of this package too")
     add("--python", default="", metavar="PATH", help="default: the first on the image's PATH")
-    add("--host-path", action="append", default=[], metavar="PATH", help="no file may name it")
+    add(
+        "--host-path", action="append", default=[], metavar="PATH", help="report files that name it"
+    )
     add("--only", action="append", choices=list(CHECKS), help="run just this check")
     add("--json", action="store_true")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--space", action="store_true", help="instead, list what takes the space")
     instead("--diff", type=Path, metavar="OLDER", help="instead, list what differs from that image")
-    return parser
 
 
 def _architectures(text: str) -> list[str]:
@@ -57,20 +56,19 @@ def _architectures(text: str) -> list[str]:
 
 def _settings(arguments: argparse.Namespace) -> AuditSettings:
     file = arguments.settings
-    settings = load_yaml(file, StackFile, "docs/audit.md").audit if file else AuditSettings()
+    settings = load_stack_file(file).audit if file else AuditSettings()
     return settings.model_copy(update={"packages": [*settings.packages, *arguments.package]})
 
 
-def main() -> int:
-    arguments = _parser().parse_args()
+def run(arguments: argparse.Namespace) -> int:
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
-    vendor, architectures, settings = (
-        arguments.vendor,
-        arguments.architectures,
-        _settings(arguments),
-    )
+    vendor, architectures = arguments.vendor, arguments.architectures
+    settings = _settings(arguments)
     if vendor and architectures and vendor_of(architectures[0]) != vendor:
-        raise UserError(f"{architectures[0]} is no GPU of the vendor {vendor}.", "correct one.")
+        raise UserError(
+            f"{architectures[0]} is no GPU of the vendor {vendor}.",
+            "leave out --vendor, or list that vendor's GPUs in --architectures.",
+        )
 
     def show(document: dict[str, Any], lines: Iterable[str]) -> None:
         print(
@@ -86,7 +84,7 @@ def main() -> int:
             image, paths = open_image(path, store, name), arguments.host_path
             return subject_of(image, settings, vendor, architectures, arguments.python, paths)
 
-        subject = opened(arguments.image, arguments.name)
+        subject = opened(arguments.layout, arguments.name)
         if arguments.space:
             show(found := contents.space(subject), contents.space_lines(found))
         elif arguments.diff:
@@ -97,13 +95,3 @@ def main() -> int:
             show(report.to_json(), report.lines())
             return int(bool(report.findings))
     return 0
-
-
-if __name__ == "__main__":
-    try:
-        run_main(main)
-    except SystemExit as end:
-        if not isinstance(end.code, str):
-            raise
-        print(end.code, file=sys.stderr)
-        sys.exit(_UNUSABLE)

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import sys
 from collections.abc import Iterator, Sequence
 
 import docker
@@ -13,14 +12,14 @@ from docker.errors import DockerException
 
 from verlforge.archive.entry import Entry, file_entry, read_chunks
 from verlforge.archive.tar import tar_chunks
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.oci.built import BuiltImage
 
 _TIMEOUT_S = 3600  # The daemon is silent while it unpacks.
 
 
 def archive_entries(image: BuiltImage, tags: Sequence[str]) -> Iterator[Entry]:
-    """A `docker save` archive, which every Docker release reads. Its layers may be compressed."""
+    """Gives the entries of a `docker save` archive, the format that every Docker release reads."""
     blobs = list(image.blobs())
     config, *layers = (digest for digest, _ in blobs)
     manifest = [{"Config": config, "RepoTags": list(tags), "Layers": layers}]
@@ -40,14 +39,13 @@ def _client() -> docker.DockerClient:
     return docker.from_env(timeout=_TIMEOUT_S)
 
 
-def main() -> None:
-    image = BuiltImage.load(sys.argv[1])
-    parser = argparse.ArgumentParser(prog=f"//images:{image.name}.load --", description=__doc__)
-    default = f"verlforge/{image.name.lower()}:latest"
-    parser.add_argument(
-        "tags", nargs="*", metavar="TAG", default=[default], help=f"default: {default}"
-    )
-    given = parser.parse_args(sys.argv[2:]).tags
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tags", nargs="*", metavar="TAG", help="default: verlforge/NAME:latest")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    image = BuiltImage.load(arguments.image)
+    given = arguments.tags or [f"verlforge/{image.name.lower()}"]
     tags = [tag if ":" in tag.rpartition("/")[2] else f"{tag}:latest" for tag in given]
     try:
         # An empty chunk would end the HTTP body.
@@ -59,7 +57,3 @@ def main() -> None:
             f"`tools/bazel run //images:{image.name}.run` needs no daemon.",
         ) from error
     print(f"Loaded {', '.join(tags)}")
-
-
-if __name__ == "__main__":
-    run_main(main)

@@ -5,12 +5,11 @@ Credentials come from `docker login`, `crane auth login` or a credential helper.
 
 import argparse
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 from verlforge.core import process
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.core.urls import repository_of
 from verlforge.oci.built import BuiltImage
 from verlforge.oci.layout import write_layout
@@ -19,21 +18,21 @@ from verlforge.oci.referrer import write_referrer
 _CYCLONEDX = "application/vnd.cyclonedx+json"
 
 
-def main() -> None:
-    description, crane, sbom, *rest = sys.argv[1:]
-    image = BuiltImage.load(description)
-    parser = argparse.ArgumentParser(prog=f"//images:{image.name}.push --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("references", nargs="+", metavar="REGISTRY/REPOSITORY[:TAG]")
     parser.add_argument("--insecure", action="store_true", help="allow a registry without TLS")
     parser.add_argument("--sbom", action="store_true", help="attach the bill of materials")
-    arguments = parser.parse_args(rest)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    image, crane = BuiltImage.load(arguments.image), arguments.crane
 
     def push(layout: Path, reference: str) -> None:
         command = [crane, "push", *["--insecure"] * arguments.insecure, str(layout), reference]
         if process.run(command, capture=False).status != 0:
             raise UserError(
                 f"crane could not push to {reference}; its message is above.",
-                "check the address, and log in with `docker login REGISTRY`. "
+                "check the registry's name, and log in with `docker login REGISTRY`. "
                 "For a registry without TLS, add --insecure.",
             )
 
@@ -42,11 +41,7 @@ def main() -> None:
         for reference in arguments.references:
             push(Path(folder, "image"), reference)
         if arguments.sbom:
-            document, subject = Path(sbom).read_bytes(), Path(image.manifest).read_bytes()
+            document, subject = arguments.sbom_file.read_bytes(), image.manifest.read_bytes()
             digest = write_referrer(Path(folder, "sbom"), document, _CYCLONEDX, subject)
             for repository in dict.fromkeys(map(repository_of, arguments.references)):
                 push(Path(folder, "sbom"), f"{repository}@{digest}")
-
-
-if __name__ == "__main__":
-    run_main(main)

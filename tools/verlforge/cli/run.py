@@ -3,10 +3,9 @@
 import argparse
 import os
 import re
-import sys
 from pathlib import Path
 
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings, revealed
 from verlforge.core.process import leave_interrupts_to_children
 from verlforge.oci.built import BuiltImage
@@ -15,19 +14,17 @@ from verlforge.sandbox.sandbox import Mount, Sandbox
 from verlforge.sandbox.store import Store
 
 
-def _parser(image: BuiltImage) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"//images:{image.name}.run --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-v", "--volume", action="append", default=[], metavar="HOST:IMAGE[:ro]")
     add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]")
-    add("-w", "--workdir", default=image.settings()["WorkingDir"])
+    add("-w", "--workdir", help="default: the image's own")
     add("-u", "--user", type=_user, default=(0, 0), metavar="UID[:GID]")
     add("--network", choices=("host", "none"), default="host")
     add("--read-only", action="store_true", help="allow writes only to /tmp and to volumes")
     add("--shm-size", type=_size, default=0, metavar="SIZE", help="of /dev/shm, such as 8g")
     add("--gpus", action="store_true", help="pass in the GPUs and their driver")
-    add("command", nargs=argparse.REMAINDER, help="default: the image's own")
-    return parser
+    add("program", metavar="COMMAND", nargs=argparse.REMAINDER, help="default: the image's own")
 
 
 def _user(text: str) -> tuple[int, int]:
@@ -47,10 +44,12 @@ def _volume(text: str) -> Mount:
     source, target, mode, *extra = [*text.split(":"), "rw", "rw"][: max(3, text.count(":") + 1)]
     if extra or mode not in ("ro", "rw") or not target.startswith("/"):
         raise UserError(f"--volume {text} is malformed.", "write HOST_PATH:/IMAGE_PATH[:ro].")
-    # `bazel run` starts us elsewhere than where the user stands.
+    # `bazel run` changes the working directory, and keeps the user's in this variable.
     path = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), os.path.expanduser(source))
     if not path.exists():
-        raise UserError(f"--volume {text}: {path} does not exist.", "create it, or mend the path.")
+        raise UserError(
+            f"--volume {text}: {path} does not exist.", "create it, or name another path."
+        )
     return Mount(path, target, writable=mode == "rw")
 
 
@@ -64,10 +63,9 @@ def _environment(image: BuiltImage, uid: int, assignments: list[str]) -> dict[st
     return env
 
 
-def main() -> int:
-    image = BuiltImage.load(sys.argv[1])
-    arguments = _parser(image).parse_args(sys.argv[2:])
-    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+def run(arguments: argparse.Namespace) -> int:
+    image = BuiltImage.load(arguments.image)
+    command = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     uid, gid = arguments.user
     env = _environment(image, uid, arguments.env)
     mounts = list(map(_volume, arguments.volume))
@@ -76,7 +74,7 @@ def main() -> int:
         if not (gpus := find_gpus(vendor)).models:
             raise UserError(
                 f"this machine has no GPU for the image's vendor, {vendor}.",
-                "check the driver, or leave out --gpus.",
+                "check that nvidia-smi or rocm-smi lists a GPU, or leave out --gpus.",
             )
         gpus.check_devices()
         given = {assignment.partition("=")[0] for assignment in arguments.env}
@@ -87,7 +85,7 @@ def main() -> int:
             image.trees(store),
             env=env,
             mounts=[Mount(store.scratch(), "/tmp", writable=True), *mounts],
-            workdir=arguments.workdir,
+            workdir=arguments.workdir or image.settings()["WorkingDir"],
             uid=uid,
             gid=gid,
             network=arguments.network == "host",
@@ -100,7 +98,3 @@ def main() -> int:
         return sandbox.run(
             command or image.settings()["Cmd"] or ["/bin/bash"], capture=False
         ).status
-
-
-if __name__ == "__main__":
-    run_main(main)

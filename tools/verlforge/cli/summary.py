@@ -1,21 +1,20 @@
 """Says what the last run of each of verl's test targets covered, and what was not run."""
 
-import json
+import argparse
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from verlforge.core.action import Spec
-from verlforge.core.errors import run_main
+from verlforge.core.action import read_spec
+from verlforge.plan.suite_specs import PlannedTest, SuitePlan
 from verlforge.testing.junit import read_facts
 
 
-def _last_run(logs: Path, test: Spec) -> dict[str, Any] | None:
-    reports = (logs / test["name"]).glob("**/test.xml")
+def _last_run(logs: Path, test: PlannedTest) -> dict[str, Any] | None:
+    reports = (logs / test.name).glob("**/test.xml")
     newest = max(reports, key=lambda report: report.stat().st_mtime, default=None)
     if newest is None:
         return None
@@ -26,8 +25,8 @@ def _last_run(logs: Path, test: Spec) -> dict[str, Any] | None:
     }
 
 
-def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
-    runs = {test["file"]: _last_run(logs, test) for test in plan["tests"]}
+def summary_lines(plan: SuitePlan, logs: Path) -> Iterator[str]:
+    runs = {test.file: _last_run(logs, test) for test in plan.tests}
     ran = {file: run for file, run in runs.items() if run}
     totals: Counter[str] = sum((Counter(run.get("outcomes")) for run in ran.values()), Counter())
     sources = {
@@ -46,29 +45,29 @@ def summary_lines(plan: Spec, logs: Path) -> Iterator[str]:
         yield f"  {file}: {_counts(run.get('outcomes', {}))}{narrowed}"
         yield from (f"    FAILED: {fault}" for fault in run["faults"])
     yield "\nNot run:"
-    for test in plan["tests"]:
-        if test["file"] not in ran:
-            why = "it is in the slow suite" if test["slow"] else "no result yet"
-            why = f"needs GPUs ({test['gpus']})" if test["gpus"] else why
-            yield f"  {test['file']}: {why}"
-        yield from (f"  {test['file']}::{c}: {why}" for c, why in test["excluded_cases"].items())
-    yield from (f"  {file}: {entry['reason']}" for file, entry in plan["excluded_files"].items())
-    if plan["install_report"]:
-        yield f"\ninstall_commands are never run. The lock of //images:{plan['images']['cpu']} has:"
-    for command, findings in plan["install_report"]:
+    for test in plan.tests:
+        if test.file not in ran:
+            why = "it is in the slow suite" if test.slow else "no result yet"
+            why = f"needs GPUs ({test.gpus})" if test.gpus else why
+            yield f"  {test.file}: {why}"
+        yield from (f"  {test.file}::{c}: {why}" for c, why in test.excluded_cases.items())
+    yield from (f"  {file}: {entry.reason}" for file, entry in plan.excluded_files.items())
+    if plan.install_report:
+        yield f"\ninstall_commands are never run. The lock of //images:{plan.images['cpu']} has:"
+    for command, findings in plan.install_report:
         yield f"  $ {command}"
         yield from (f"      {finding}" for finding in findings)
 
 
-def _counts(outcomes: Spec) -> str:
+def _counts(outcomes: dict[str, int]) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items())) or "none"
 
 
-def main() -> None:
-    plan_file, package = sys.argv[1:3]
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command has no arguments of its own."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    package = arguments.target.rpartition("//")[2].partition(":")[0]
     logs = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."), "bazel-testlogs", package)
-    print("\n".join(summary_lines(json.loads(Path(plan_file).read_text()), logs)))
-
-
-if __name__ == "__main__":
-    run_main(main)
+    print("\n".join(summary_lines(read_spec(SuitePlan, arguments.spec), logs)))

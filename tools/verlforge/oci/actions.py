@@ -1,8 +1,9 @@
-"""The actions that assemble images."""
+"""The actions that assemble and describe images."""
 
 from verlforge.core.action import run_action
 from verlforge.oci.layout import layout_action
 from verlforge.oci.manifest import write_manifest
+from verlforge.oci.sbom.document import write_sbom
 
 if __name__ == "__main__":
-    run_action(manifest=write_manifest, layout=layout_action)
+    run_action(manifest=write_manifest, layout=layout_action, sbom=write_sbom)

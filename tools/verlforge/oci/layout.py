@@ -6,16 +6,16 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from verlforge.core.action import Spec
 from verlforge.oci.built import BuiltImage
 from verlforge.oci.manifest import MANIFEST_TYPE, canonical_json, describe
+from verlforge.plan.image_specs import LayoutSpec
 
 _BLOBS = "blobs/sha256"
 
 
 def write_layout(image: BuiltImage, folder: Path, link: Callable[[Path, Path], None]) -> None:
     """`link(existing, new)` puts each blob in place."""
-    write_index(folder, Path(image.manifest).read_bytes())
+    write_index(folder, image.manifest.read_bytes())
     for digest, file in dict(image.blobs()).items():
         link(file.resolve(), folder / _BLOBS / digest)
 
@@ -35,8 +35,8 @@ def write_index(folder: Path, manifest: bytes, blobs: Sequence[bytes] = ()) -> N
     (folder / "oci-layout").write_bytes(canonical_json({"imageLayoutVersion": "1.0.0"}))
 
 
-def layout_action(spec: Spec) -> None:
-    write_layout(BuiltImage(**spec["image"]), Path(spec["output"]), _link_or_copy)
+def layout_action(spec: LayoutSpec) -> None:
+    write_layout(BuiltImage(**vars(spec.image)), spec.output, _link_or_copy)
 
 
 def _link_or_copy(existing: Path, new: Path) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from verlforge.archive.entry import EPOCH
-from verlforge.core.action import Spec
+from verlforge.plan.image_specs import ImageSettings, ManifestSpec
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 _CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
 _LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar+gzip"
-# A base that verlforge built has these too, and they describe only that image.
+# These labels are never inherited: on a base image that verlforge built, they describe only it.
 _OWN_LABELS = ("verlforge.architectures", "verlforge.notice")
 _CREATED = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(EPOCH))
 
@@ -26,25 +26,25 @@ def describe(content: bytes, media_type: str) -> dict[str, Any]:
     return {"mediaType": media_type, "digest": digest, "size": len(content)}
 
 
-def _settings(inherited: Spec, own: Spec) -> dict[str, Any]:
-    """As in a Dockerfile, what the stack does not set is the base's."""
-    assignments = [*(inherited.get("Env") or []), *own["Env"]]
+def _settings(inherited: dict[str, Any], own: ImageSettings) -> dict[str, Any]:
+    """As in a Dockerfile, a setting that the stack leaves out comes from the base image."""
+    assignments = [*(inherited.get("Env") or []), *own.Env]
     return {
         "WorkingDir": "/",
         "Cmd": [] if inherited.get("Entrypoint") else ["/bin/bash"],
         **{key: value for key, value in inherited.items() if value},
-        **own,
+        **{key: value for key, value in vars(own).items() if value is not None},
         "Env": list({text.partition("=")[0]: text for text in assignments}.values()),
         "Labels": {
             **{k: v for k, v in (inherited.get("Labels") or {}).items() if k not in _OWN_LABELS},
-            **own["Labels"],
+            **own.Labels,
         },
     }
 
 
-def write_manifest(spec: Spec) -> None:
-    layers = [json.loads(Path(path).read_text()) for path in spec["descriptors"]]
-    base = json.loads(Path(spec["base_config"]).read_bytes()) if spec["base_config"] else {}
+def write_manifest(spec: ManifestSpec) -> None:
+    layers = [json.loads(path.read_text()) for path in spec.descriptors]
+    base = json.loads(Path(spec.base_config).read_bytes()) if spec.base_config else {}
     inherited_ids = base.get("rootfs", {}).get("diff_ids", [])
     own = layers[len(inherited_ids) :]
     history = base.get("history") or [{"created_by": "the base"} for _ in inherited_ids]
@@ -53,7 +53,7 @@ def write_manifest(spec: Spec) -> None:
             "architecture": "amd64",
             "os": "linux",
             "created": _CREATED,
-            "config": _settings(base.get("config") or {}, spec["config"]),
+            "config": _settings(base.get("config") or {}, spec.config),
             "rootfs": {
                 "type": "layers",
                 "diff_ids": inherited_ids + [layer["diff_id"] for layer in own],
@@ -77,7 +77,6 @@ def write_manifest(spec: Spec) -> None:
             ],
         }
     )
-    outputs = spec["outputs"]
-    Path(outputs["config"]).write_bytes(config)
-    Path(outputs["manifest"]).write_bytes(manifest)
-    Path(outputs["digest"]).write_text(describe(manifest, MANIFEST_TYPE)["digest"] + "\n")
+    spec.outputs.config.write_bytes(config)
+    spec.outputs.manifest.write_bytes(manifest)
+    spec.outputs.digest.write_text(describe(manifest, MANIFEST_TYPE)["digest"] + "\n")

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from verlforge.core.lockfile import LockedFile
 
-# Repositories whose package has another name.
+# These repositories hold a package of another name.
 _PROJECTS = {"megatron-lm": "megatron-core", "deepep": "deep-ep", "flash-attention": "flash-attn"}
 _PROJECTS |= {"transformerengine": "transformer-engine"}
 _OPTIONS_WITH_VALUE = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-c", "-t")
@@ -17,7 +17,7 @@ _SEPARATOR = re.compile(r"[();&|]+")
 
 
 def installed_versions(files: Sequence[LockedFile]) -> dict[str, str]:
-    """By the names that pip knows, and debs as `deb NAME`."""
+    """Returns versions by the names that pip knows. A deb's key is `deb NAME`."""
     versions: dict[str, str] = {}
     for file in files:
         if file.kind == "conda":
@@ -63,8 +63,8 @@ def _report_pip(arguments: list[str], versions: Mapping[str, str]) -> Iterator[s
         if word.startswith("-") or previous in _OPTIONS_WITH_VALUE:
             continue
         if "git+" in word:
-            address, revision = re.findall(r"(.*/[^/@#]*)@?([^#]*)|$", word)[0]
-            yield _from_git(address, revision, versions)
+            url, revision = re.findall(r"(.*/[^/@#]*)@?([^#]*)|$", word)[0]
+            yield _from_git(url, revision, versions)
             continue
         try:
             requirement = Requirement(word)
@@ -80,8 +80,8 @@ def _report_pip(arguments: list[str], versions: Mapping[str, str]) -> Iterator[s
             yield f"{word}: {_met_by(name, versions)}"
 
 
-def _from_git(address: str, revision: str, versions: Mapping[str, str]) -> str:
-    repository = address.rstrip("/").removesuffix(".git").rpartition("/")[2]
+def _from_git(url: str, revision: str, versions: Mapping[str, str]) -> str:
+    repository = url.rstrip("/").removesuffix(".git").rpartition("/")[2]
     name = _PROJECTS.get(canonicalize_name(repository), canonicalize_name(repository))
     request = f"{repository} from git" + f" at {revision}" * bool(revision)
     if name in versions and revision and not revision.endswith(versions[name]):

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,15 @@ from typing import Any
 from verlforge.config.definition import IMAGES, load_definition
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
-from verlforge.config.suite_lock import (
-    locked_source,
-    read_suite_lock,
-    requests_of,
-)
+from verlforge.config.suite_lock import locked_source, read_suite_lock, requests_of
 from verlforge.config.suites import FileRecord, load_catalog
+from verlforge.config.test_files import find_tests
 from verlforge.config.verl_config import load_config
-from verlforge.config.workspace import VERLFORGE, inside, label_prefix
-from verlforge.core.errors import UserError, run_main
+from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
+from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.lockfile import IMAGE_SET
-from verlforge.download.verl_source import find_tests
 from verlforge.plan.install_report import installed_versions, report_command
+from verlforge.plan.suite_specs import DetectedGpus, ExcludedFile, PlannedTest, SuitePlan, TreePart
 from verlforge.sandbox.gpus import find_gpus
 
 
@@ -37,45 +35,41 @@ class SuitePlanner:
         self._versions = self._locked_versions(self._catalog.images.cpu)
         self._source, self._found = self._choose_source()
 
-    def plan(self) -> dict[str, Any]:
+    def plan(self) -> SuitePlan:
         config, catalog = self._config, self._catalog
         tests = [self._test(f"{config.test_dir}/{p}", r, False) for p, r in self._records().items()]
         tests += [self._test(path, record, True) for path, record in catalog.own_files.items()]
         required = [_tree_path(request) for request in requests_of(config, catalog)]
-        needed = sorted({*required, *(path for test in tests for path in test["tree"])})
-        return {
-            "error": "",
-            "source": self._source,
-            "catalog": str(self._files.catalog),
-            "test_dir": config.test_dir,
-            "env_vars": config.env_vars,
-            "ci_cache": config.ci_model_cache,
-            "images": catalog.images.model_dump(),
-            "image_labels": {
-                use: f"{label_prefix(IMAGES / name)}//images:{name}.parts"
-                for use, name in catalog.images
-            },
-            "gpus": _detect_gpus(),
-            "tests": tests,
-            "excluded_files": {
-                f"{config.test_dir}/{path}": exclusion.model_dump()
+        needed = sorted({*required, *(path for test in tests for path in test.tree)})
+        return SuitePlan(
+            source=self._source,
+            catalog=str(self._files.catalog),
+            test_dir=config.test_dir,
+            env_vars=config.env_vars,
+            ci_cache=config.ci_model_cache,
+            images=catalog.images.model_dump(),
+            image_labels={use: [is_borrowed(IMAGES / name), name] for use, name in catalog.images},
+            gpus=_detect_gpus(),
+            tests=tests,
+            excluded_files={
+                f"{config.test_dir}/{path}": ExcludedFile(**exclusion.model_dump())
                 for path, exclusion in catalog.excluded_files.items()
                 if self._found is None or path in self._found
             },
-            "required": required,
-            "tree": {path: self._pin(path, path in required) for path in needed},
-            "install_report": [
+            required=required,
+            tree={path: self._pin(path, path in required) for path in needed},
+            install_report=[
                 [command, report_command(command, self._versions)]
                 for command in config.install_commands
             ],
-        }
+        )
 
     def _locked_versions(self, image: str) -> dict[str, str]:
         lock = load_definition(image, self._source_set).current_lock()
         return installed_versions(lock.files(IMAGE_SET))
 
     def _choose_source(self) -> tuple[dict[str, str], Mapping[str, list[str]] | None]:
-        """Also gives its test files, where those can be known without building anything."""
+        """Returns the source, and its test files if they are known without building anything."""
         config = self._config
         if self._checkout:
             tests = Path(self._checkout, config.test_dir)
@@ -104,11 +98,11 @@ class SuitePlanner:
         if both := sorted(catalog.files.keys() & catalog.excluded_files.keys()):
             raise UserError(
                 f"{self._files.catalog} both runs and excludes {', '.join(both)}.",
-                "keep one entry.",
+                "list each of those files under only one of `files` and `excluded_files`.",
             )
         records = dict(catalog.files)
         if catalog.repo_tag != self._config.repo_tag:
-            # What a file needs carries over between versions. What is expected of it does not.
+            # A file's needs carry over to another version of verl, but its expected results do not.
             unknown = {"cases": 1, "expected_failures": {}, "excluded_cases": {}}
             records = {path: record.model_copy(update=unknown) for path, record in records.items()}
         if self._found is None:
@@ -116,52 +110,58 @@ class SuitePlanner:
         chosen = {}
         for path, models in self._found.items():
             if path not in catalog.excluded_files:
-                # verl names the files that need no GPU.
+                # In verl, the names of the files that need no GPU end in _on_cpu.py.
                 guess = FileRecord(gpus=int(not path.endswith("_on_cpu.py")), timeout="long")
                 record = records.get(path, guess)
                 chosen[path] = record.model_copy(update={"models": [*record.models, *models]})
         return chosen
 
-    def _test(self, path: str, record: FileRecord, own: bool) -> dict[str, Any]:
+    def _test(self, path: str, record: FileRecord, own: bool) -> PlannedTest:
         tree = [f"models/{name}" for name in record.models]
         tree += [f"datasets/{name}" for name in record.datasets]
-        return {
+        return PlannedTest(
             **record.model_dump(exclude={"models", "datasets", "memory_gb"}),
-            "name": f"{'gpu' if record.gpus else 'cpu'}/{path.removesuffix('.py')}",
-            "file": path,
-            "own": own,
-            "memory_mb": int(record.memory_gb * 1024),
-            "tree": sorted(set(tree)),
-        }
+            name=f"{'gpu' if record.gpus else 'cpu'}/{path.removesuffix('.py')}",
+            file=path,
+            own=own,
+            memory_mb=int(record.memory_gb * 1024),
+            tree=sorted(set(tree)),
+        )
 
-    def _pin(self, tree_path: str, required: bool) -> dict[str, Any]:
+    def _pin(self, tree_path: str, required: bool) -> TreePart:
         """A model that is not locked fails only the targets that need it."""
         for request in requests_of(self._config, self._catalog):
             if _tree_path(request) == tree_path and request in self._lock.pins:
-                return {"error": "", "pin": dataclasses.asdict(self._lock.pins[request])}
+                return TreePart("", self._lock.pins[request])
         folder, _, name = tree_path.partition("/")
         files = self._files
         add = "" if required else f"add it to `required_{folder}` in {files.config}, then "
         error = UserError(f"{files.lock} does not pin {name}.", f"{add}{files.how_to_lock()}.")
-        return {"error": str(error)}
+        return TreePart(str(error))
 
 
 def _tree_path(request: str) -> str:
     return request.partition("@")[0].replace(" ", "s/")
 
 
-def _detect_gpus() -> dict[str, Any]:
+def _detect_gpus() -> DetectedGpus:
     for vendor in ("cuda", "rocm"):
         if (gpus := find_gpus(vendor)).models:
-            return {"vendor": vendor, "models": gpus.models, "driver": gpus.driver}
-    return {"vendor": "", "models": [], "driver": ""}
+            return DetectedGpus(vendor, list(gpus.models), gpus.driver)
+    return DetectedGpus("", [], "")
 
 
 def _plan(checkout: str) -> dict[str, Any]:
+    """Never raises: a failure here must break only the suites, and not the whole workspace."""
     try:
-        return SuitePlanner(SourceSet.configured(), checkout).plan()
+        with explained():
+            return dataclasses.asdict(SuitePlanner(SourceSet.configured(), checkout).plan())
     except UserError as error:
         return {"error": str(error)}
+    except Exception:
+        problem = f"verlforge crashed while planning the suites:\n{traceback.format_exc().strip()}"
+        fix = "undo the last change to the files in ci/, and report this traceback as a bug."
+        return {"error": str(UserError(problem, fix))}
 
 
 def main() -> None:

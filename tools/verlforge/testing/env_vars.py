@@ -7,7 +7,7 @@ _REFERENCE = re.compile(r"\$(\w+)|\$\{(\w+)\}", re.ASCII)
 
 
 def apply_env_vars(env: Mapping[str, str], assignments: Iterable[str]) -> dict[str, str]:
-    """In order: splits at the first `=`, strips outer double quotes, expands $NAME and ${NAME}."""
+    """Applies each NAME=VALUE in turn, stripping outer double quotes and expanding $NAME."""
     result = dict(env)
     for assignment in assignments:
         name, _, text = assignment.partition("=")

@@ -10,11 +10,11 @@ _PROPERTY = "verlforge"
 
 
 def write_report(
-    source: Path, target: Path, facts: Mapping[str, Any], faults: Sequence[str]
+    source: Path | None, target: Path, facts: Mapping[str, Any], faults: Sequence[str]
 ) -> None:
-    """Each fault becomes a failed case, so that no reader of the XML sees green."""
+    """Each fault becomes a failed case, so that tools which read the XML also see the failure."""
     empty = '<testsuites><testsuite tests="0" failures="0" errors="0"/></testsuites>'
-    report = ElementTree.fromstring(source.read_bytes() if source.exists() else empty)
+    report = ElementTree.fromstring(source.read_bytes() if source else empty)
     suite = report[0]
     suite.set("name", facts["file"])
     properties = ElementTree.Element("properties")
@@ -32,6 +32,6 @@ def write_report(
 
 
 def read_facts(report: Path) -> dict[str, Any] | None:
-    """None for a report that Bazel wrote itself, as it does after a timeout."""
+    """Returns None for a report that Bazel wrote itself, as it does after a timeout."""
     found = ElementTree.parse(report).find(f".//property[@name='{_PROPERTY}']")
     return None if found is None else dict(json.loads(found.attrib["value"]))

@@ -1,4 +1,4 @@
-"""Runs inside the image: applies the recorded expectations, and writes down what happened."""
+"""A pytest plug-in that applies suites.yaml's expectations in the image and records results."""
 
 import json
 import os

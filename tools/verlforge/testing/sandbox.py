@@ -1,4 +1,4 @@
-"""The private machine in which one test file runs."""
+"""The sandbox in which one test file runs."""
 
 import dataclasses
 import os
@@ -10,17 +10,18 @@ from verlforge.archive.entry import Entry, Kind, file_entry
 from verlforge.archive.package import source_entries
 from verlforge.archive.tree import TreeWriter, folder_entries
 from verlforge.core import process
-from verlforge.core.action import Spec
 from verlforge.core.errors import UserError
 from verlforge.oci.built import BuiltImage
+from verlforge.plan.suite_specs import DetectedGpus, SandboxSpec
 from verlforge.sandbox.gpus import find_gpus, first_gpus
+from verlforge.sandbox.outputs import output_file
 from verlforge.sandbox.sandbox import Mount, Sandbox
 from verlforge.sandbox.store import Store
 from verlforge.testing.env_vars import apply_env_vars
 
 SOURCE = "/workspace/verl"
 OWN = "/verlforge"
-"""Holds our plug-in and our own test files."""
+"""This folder holds our pytest plug-in, our own test files and the results."""
 _HOME = "/home/tester"
 _MODEL_ROOT = "TRTLLM_TEST_MODEL_PATH_ROOT"
 _UID = 1000
@@ -40,23 +41,23 @@ _ENV = {
 _LEAVING_NOTHING = ["bash", "-c", '"$@"; status=$?; kill -KILL -1 2>/dev/null; exit $status', "-"]
 
 
-class TestSandbox:
-    """Has the image's files, loopback only, and a HOME, /tmp and source tree that are its own."""
+class SuiteSandbox:
+    """Runs commands in the image, offline and with a private HOME, /tmp and source tree."""
 
-    def __init__(self, spec: Spec, store: Store) -> None:
-        self.image = BuiltImage.load(spec["image"])
+    def __init__(self, spec: SandboxSpec, store: Store) -> None:
+        self.image = BuiltImage.load(spec.image)
         self._trees = self.image.trees(store)
         self._scratch = store.scratch()
         self._writer = TreeWriter(self._scratch)
         self.own, self.source = self._scratch / "own", self._scratch / "source"
-        # Ray asks the cloud's metadata addresses who it is, even with usage statistics off,
-        # unless this file describes its cluster.
+        # Without this file, Ray queries the cloud providers' metadata services, even when its
+        # usage statistics are off.
         self._writer.write([file_entry("home/ray_bootstrap_config.yaml", b"{}\n")])
         self._add_source(spec)
         for folder in ("own", "tmp"):
             (self._scratch / folder).mkdir()
-        env = apply_env_vars({**self.image.env(), **_ENV}, spec["env_vars"])
-        # The source comes first, in Ray's workers too.
+        env = apply_env_vars({**self.image.env(), **_ENV}, spec.env_vars)
+        # The source under test must shadow the installed verl, in Ray's workers too.
         env["PYTHONPATH"] = ":".join(filter(None, [SOURCE, OWN, env.get("PYTHONPATH")]))
         if not re.match("/+[^/]", env[_MODEL_ROOT]):
             raise UserError(
@@ -67,40 +68,38 @@ class TestSandbox:
         mounts = [
             Mount(self._scratch / name, path, writable=True) for name, path in private.items()
         ]
-        mounts += self._tree_mounts(spec["tree"], env[_MODEL_ROOT])
+        mounts += self._tree_mounts(spec.tree, env[_MODEL_ROOT])
         self._sandbox = Sandbox(self._trees, env, mounts, SOURCE, _UID, _UID, read_only=True)
 
     def run(self, command: list[str], *, capture: bool = True, **env: str) -> process.Result:
         sandbox = dataclasses.replace(self._sandbox, env={**self._sandbox.env, **env})
         return sandbox.run([*_LEAVING_NOTHING, *command], capture=capture)
 
-    def pass_in_gpus(self, declared: Spec, count: int) -> None:
-        """`declared` is what the result is cached under, so the machine must still match it."""
-        gpus = find_gpus(declared["vendor"])
-        if (gpus.models, gpus.driver) != (declared["models"], declared["driver"]):
+    def pass_in_gpus(self, declared: DetectedGpus, count: int) -> None:
+        """Bazel caches the result under `declared`, so the machine's GPUs must still match it."""
+        gpus = find_gpus(declared.vendor)
+        if (gpus.models, gpus.driver) != (declared.models, declared.driver):
             raise UserError(
-                f"not run: the GPUs or the driver changed after Bazel noted {dict(declared)}.",
+                f"not run: the GPUs or the driver changed after Bazel detected {vars(declared)}.",
                 "run `tools/bazel shutdown`, then test again.",
             )
         gpus.check_devices()
-        chosen = first_gpus(declared["vendor"], count, len(gpus.models), os.environ)
+        chosen = first_gpus(declared.vendor, count, len(gpus.models), os.environ)
         env = gpus.environment(self._sandbox.env, os.environ) | chosen
         mounts = [*gpus.mounts, *self._sandbox.mounts]
         self._sandbox = dataclasses.replace(self._sandbox, env=env, mounts=mounts)
 
     def verl_version(self) -> str:
-        file = self.source / "verl/version/version"
-        return file.read_text().strip() if file.is_file() else "of unknown version"
+        file = output_file(self.source, "verl/version/version")
+        return file.read_text(errors="replace").strip() if file else "of unknown version"
 
-    def _add_source(self, spec: Spec) -> None:
-        if spec["source_archive"]:
-            self._writer.write(source_entries(Path(spec["source_archive"]), "source"))
-        elif spec["source_files"]:
+    def _add_source(self, spec: SandboxSpec) -> None:
+        if spec.source_archive:
+            self._writer.write(source_entries(Path(spec.source_archive), "source"))
+        elif spec.source_files:
             self._writer.write(
-                file_entry(
-                    f"source/{name}", Path(path).read_bytes(), Path(path).stat().st_mode | 0o600
-                )
-                for name, path in spec["source_files"].items()
+                file_entry(f"source/{name}", path.read_bytes(), path.stat().st_mode | 0o600)
+                for name, path in spec.source_files.items()
             )
         else:
             for folder in filter(Path.is_dir, (tree / SOURCE[1:] for tree in self._trees)):
@@ -111,8 +110,8 @@ class TestSandbox:
                 f"list verl under `native` in the stack {self.image.name}, or check `repo_url`.",
             )
 
-    def _tree_mounts(self, files: Spec, model_root: str) -> Iterator[Mount]:
-        """Each file is mounted over an empty one, wherever it really lies. None is copied."""
+    def _tree_mounts(self, files: dict[str, Path], model_root: str) -> Iterator[Mount]:
+        """Mounts each file of a model or data set over an empty file, so that none is copied."""
         self._writer.write(file_entry(f"tree/{name}", b"") for name in files)
         places = [
             ("models", f"{_HOME}/models"),
@@ -124,7 +123,7 @@ class TestSandbox:
             yield Mount(skeleton, target)
             for name, path in files.items():
                 if name.startswith(f"{folder}/"):
-                    yield Mount(Path(path), f"{target}/{name.partition('/')[2]}")
+                    yield Mount(path, f"{target}/{name.partition('/')[2]}")
         # Some tests name a model as the hub does, which transformers first tries as a path.
         models = {"/".join(name.split("/")[1:3]) for name in files if name.startswith("models/")}
         for model in sorted(models):

@@ -1,37 +1,55 @@
-"""Makes the layer that follows a base image's, and lists what our other layers must respect."""
+"""Makes our first layer above a base image, and lists what our other layers must preserve."""
 
 import json
 import os
-import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from verlforge.archive.entry import Kind
+from verlforge.archive.layers import whiteout
+from verlforge.archive.package import package_entries, reading
 from verlforge.archive.python_layout import PythonLayout
-from verlforge.core.action import Spec
 from verlforge.core.host.settings import load_settings
 from verlforge.oci.layer.listing import Listed
 from verlforge.oci.layer.writer import writing_layer
+from verlforge.plan.image_specs import WhiteoutsSpec
 from verlforge.sandbox.base_image import flattened, uninstalling
 from verlforge.sandbox.store import Store
 
-
-def pack_whiteouts(spec: Spec) -> None:
-    """Hides the base's Python packages of which the stack has other versions."""
-    base = spec["base"]
-    with Store(load_settings()) as store, writing_layer(spec["name"], spec["outputs"]) as layer:
-        tree = flattened(store, [Path(blob) for blob in base["blobs"]])
-        layer.add(uninstalling(tree, PythonLayout(**spec["python"]), base["replaced"]), "the stack")
-        with Path(spec["base_listing"]).open("w") as listing:
-            listing.writelines(f"{json.dumps(listed)}\n" for listed in _links_and_folders(tree))
+_OWNER = "the base"
 
 
-def _links_and_folders(tree: Path, folder: str = "") -> Iterator[Listed]:
+def pack_whiteouts(spec: WhiteoutsSpec) -> None:
+    """Hides the base image's Python packages that the stack replaces with other versions."""
+    with Store(load_settings()) as store, writing_layer(spec.name, spec.outputs) as layer:
+        tree = flattened(store, spec.base.blobs)
+        whiteouts = list(uninstalling(tree, spec.python, spec.base.replaced))
+        layer.add(whiteouts, "the stack")
+        headers = _folder_headers(spec.base.blobs)
+        with spec.base_listing.open("w") as listing:
+            for listed in _links_and_folders(tree, {entry.path for entry in whiteouts}):
+                header = headers.get(listed.path) if listed.kind == Kind.FOLDER.value else None
+                listing.write(json.dumps(header or listed) + "\n")
+
+
+def _folder_headers(blobs: Sequence[Path]) -> dict[str, Listed]:
+    """Reads each folder's last mode and owner, which an unpacked tree does not keep."""
+    folders = {}
+    for blob in blobs:
+        with reading(blob):
+            for entry in package_entries(blob, PythonLayout()):
+                if entry.kind is Kind.FOLDER:
+                    folders[entry.path] = Listed.of(entry, "", _OWNER)
+    return folders
+
+
+def _links_and_folders(tree: Path, hidden: Collection[str], folder: str = "") -> Iterator[Listed]:
     for child in sorted(os.scandir(tree / folder), key=lambda child: child.name):
         path = os.path.join(folder, child.name)
+        if whiteout(path).path in hidden:
+            continue
         if child.is_symlink():
-            yield Listed(path, Kind.SYMLINK.value, 0o777, 0, os.readlink(child), "the base")
+            yield Listed(path, Kind.SYMLINK.value, 0o777, 0, os.readlink(child), _OWNER)
         elif child.is_dir():
-            if (mode := stat.S_IMODE(child.stat().st_mode)) != 0o755:
-                yield Listed(path, Kind.FOLDER.value, mode, 0, "", "the base")
-            yield from _links_and_folders(tree, path)
+            yield Listed(path, Kind.FOLDER.value, 0o755, 0, "", _OWNER)
+            yield from _links_and_folders(tree, hidden, path)

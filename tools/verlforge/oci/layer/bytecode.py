@@ -1,4 +1,4 @@
-"""Compiles Python files as they pass, since an image on a read-only root never could."""
+"""Adds bytecode while a layer is packed, since Python cannot cache it on a read-only root."""
 
 import dataclasses
 import importlib.util
@@ -32,7 +32,7 @@ def with_bytecode(entries: Iterable[Entry], not_under: str) -> Iterator[Entry]:
 
 
 def _compiled(source: bytes, path: str) -> bytes | None:
-    """Packages also ship templates and Python 2 code. pip skips those too."""
+    """Returns None for templates and Python 2 code, which pip does not compile either."""
     with warnings.catch_warnings(action="ignore"):
         try:
             return marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=0))

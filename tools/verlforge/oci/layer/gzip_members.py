@@ -10,12 +10,12 @@ from zlib_ng import zlib_ng
 from verlforge.archive.entry import Deflated
 from verlforge.core.files import CHUNK_SIZE
 
-_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # No name, no time, no operating system.
+_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # It names no file, time or system.
 _LEVEL = 2
 
 
 class GzipMembers:
-    """Hashes the compressed and the plain bytes on their way through."""
+    """Hashes both the compressed and the uncompressed bytes while it writes them."""
 
     def __init__(self, output: BinaryIO) -> None:
         self.compressed_hash = hashlib.sha256()

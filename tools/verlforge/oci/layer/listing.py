@@ -1,4 +1,4 @@
-"""A layer's file list, and the rule that a path has one content."""
+"""A layer's file list, and the check that no two packages put different files at one path."""
 
 import errno
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from verlforge.archive.entry import Entry
 from verlforge.core.errors import UserError
 
 _SHOWN_CONFLICTS = 10
@@ -18,8 +19,16 @@ class Listed(NamedTuple):
     mode: int
     size: int
     content: str
-    """A file's SHA-256 or a symbolic link's target. Empty for a folder."""
+    """A file's SHA-256 or a symbolic link's target. It is empty for a folder."""
     owner: str
+    """The package that the path comes from."""
+    uid: int = 0
+    gid: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry, content: str, owner: str) -> "Listed":
+        kind = entry.kind.value
+        return cls(entry.path, kind, entry.mode, entry.size, content, owner, entry.uid, entry.gid)
 
 
 def read_listing(path: Path) -> Iterator[Listed]:
@@ -28,13 +37,13 @@ def read_listing(path: Path) -> Iterator[Listed]:
 
 
 def read_folders_and_links(path: Path) -> Iterator[Listed]:
-    """Much quicker, since it does not parse the rest. A quote inside a path would be escaped."""
+    """Skips the lines of files unparsed. No path matches the test, since JSON escapes quotes."""
     with path.open(encoding="utf-8") as lines:
         yield from (Listed(*json.loads(line)) for line in lines if '", "file", ' not in line)
 
 
 class Owners:
-    """Remembers what each path holds, and collects the claims that disagree."""
+    """Remembers what each path holds, and collects the paths with conflicting contents."""
 
     def __init__(self) -> None:
         # A temporary database spills to disk, so memory does not grow with the files.
@@ -54,7 +63,7 @@ class Owners:
             "INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", path, content, owner
         ).rowcount:
             return
-        # Bytecode differs only where its source does, and that is reported.
+        # Bytecode differs only where its source does, and the source's conflict is reported.
         if self.content_of(path) != content and "/__pycache__/" not in path:
             [first] = self._run("SELECT owner FROM claims WHERE path = ?", path).fetchone()
             self._conflicts.append(f"/{path}: {first.decode()} and {owner}")
@@ -75,7 +84,7 @@ class Owners:
         raise UserError(
             "\n    ".join(["two packages own one path, with different content:", *lines]),
             f"in {stack_file}, drop one of the two packages, or list the path under `prune` for "
-            "the package that should give way.",
+            "the package whose file you do not want.",
         )
 
 

@@ -1,54 +1,54 @@
-"""Leaves files out before they are packed, so that no layer has to hide another's."""
+"""Leaves files out before they are packed, so that no layer has to hide them later."""
 
 import csv
 import io
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import translate
 
 from verlforge.archive.entry import Entry, file_entry
+from verlforge.plan.image_specs import Prune
 
-# A whole architecture, so not `vmwgfx_drm.h`, nor a family such as `gfx9` or `gfx11-generic`.
+# This matches a full architecture, but not `vmwgfx_drm.h` or a family such as `gfx11-generic`.
 _ARCHITECTURE = re.compile(r"gfx\d\d[0-9a-f]\w*|(?<![a-z])sm_?\d\d\w*")
 
 
 @dataclass
 class Pruner:
-    paths: Sequence[str] = ()
-    other_architectures_in: Sequence[str] = ()
-    architectures: Sequence[str] = ()
+    rules: Prune
     used: set[str] = field(default_factory=set)
     """The patterns that have matched a path."""
 
     def kept(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        patterns = {text: _compiled(text) for text in [*self.paths, *self.other_architectures_in]}
-        given_up: set[str] = set()
+        paths = self.rules.paths
+        patterns = {text: _compiled(text) for text in [*paths, *self.rules.other_architectures_in]}
+        pruned: set[str] = set()
         for entry in entries:
             drop = False
             for text, pattern in patterns.items():
                 if match := pattern.fullmatch(f"/{entry.path}"):
                     self.used.add(text)
-                    drop |= text in self.paths or self._is_for_another_gpu(match["below"] or "")
-                    if text in self.paths:
-                        given_up.add(entry.path)
+                    drop |= text in paths or self._is_for_another_gpu(match["below"] or "")
+                    if text in paths:
+                        pruned.add(entry.path)
             if not drop:
-                is_record = given_up and entry.path.endswith(".dist-info/RECORD")
-                yield _record_without(entry, given_up) if is_record else entry
+                is_record = pruned and entry.path.endswith(".dist-info/RECORD")
+                yield _record_without(entry, pruned) if is_record else entry
 
     def _is_for_another_gpu(self, path: str) -> bool:
         # MIOpen appends the number of compute units, as in gfx942130.db.
         named = [name.replace("_", "") for name in _ARCHITECTURE.findall(path)]
         wanted = [
             name.replace("_", "").removesuffix("a") if name.startswith("sm") else name
-            for name in self.architectures
+            for name in self.rules.architectures
         ]
         return bool(named) and not any(ours in name for name in named for ours in wanted)
 
 
 def _record_without(record: Entry, paths: set[str]) -> Entry:
-    """Otherwise `pip uninstall` would delete the files of the package to which it gave way."""
+    """Drops pruned paths from a RECORD, or `pip uninstall` would delete another package's files."""
     site = posixpath.dirname(posixpath.dirname(record.path))
     rows = csv.reader(b"".join(record.chunks).decode().splitlines())
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(

@@ -1,76 +1,56 @@
-"""Makes an image's last layer, and checks what only all layers together can show."""
+"""Makes an image's last layer, which holds the stack's own files and restores folders' modes."""
 
-import json
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import PurePosixPath
 
 from verlforge.archive.entry import Entry, Kind, file_entry
-from verlforge.core.action import Spec
-from verlforge.core.errors import UserError
-from verlforge.oci.layer.listing import check_owners, read_folders_and_links, read_listing
+from verlforge.oci.layer.listing import read_folders_and_links
 from verlforge.oci.layer.writer import writing_layer
+from verlforge.plan.image_specs import TopSpec
 
 _RESTORED_MODES = (0o1777, 0o700)
 
 
-def pack_top(spec: Spec) -> None:
-    _check_prune_rules(spec)
-    base, system, dpkg, python = (
-        [Path(path) for path in spec["listings"][part]]
-        for part in ("base", "system", "dpkg", "python")
-    )
-    with writing_layer(spec["name"], spec["outputs"]) as layer:
-        layer.add(_folders([*base, *system, *dpkg, *python], spec["workdir"]), "the stack")
-        layer.add(_own_entries(spec), "the stack")
-    upper = [*python, Path(spec["outputs"]["listing"])]
-    # dpkg's layer is left out: it is meant to change what packages brought.
-    check_owners(map(read_listing, [*system, *upper]), spec["stack_file"])
-    _check_links_survive(base, system, spec)
-    _check_links_survive([*base, *dpkg], upper, spec)
+def pack_top(spec: TopSpec) -> None:
+    own = list(_own_entries(spec))
+    with writing_layer(spec.name, spec.outputs) as layer:
+        layer.add([*_folders(spec, own), *own], "the stack")
 
 
-def _check_links_survive(below: Sequence[Path], listings: Sequence[Path], spec: Spec) -> None:
-    """In a layer, a path through a link does not follow it: its folder takes the link's place."""
-    links = {e.path: e for f in below for e in read_folders_and_links(f) if e.kind == "symlink"}
-    for listed in (listed for listing in listings for listed in read_folders_and_links(listing)):
-        if listed.kind == Kind.FOLDER.value and (link := links.get(listed.path)):
-            raise UserError(
-                f"{listed.owner} has files under /{link.path}, which {link.owner} made a link to "
-                f"{link.content}. The folder would hide all that the link leads to.",
-                f"in {spec['stack_file']}, use the path that the link leads to, or list the "
-                "package's files there under `prune`.",
-            )
-
-
-def _own_entries(spec: Spec) -> Iterator[Entry]:
+def _own_entries(spec: TopSpec) -> Iterator[Entry]:
     # Debian's /etc/profile resets PATH in login shells.
-    profile = f"export PATH={shlex.quote(spec['search_path'])}\n"
-    for path, text in {"/etc/profile.d/image-path.sh": profile, **spec["files"]}.items():
+    profile = f"export PATH={shlex.quote(spec.search_path)}\n"
+    for path, text in {"/etc/profile.d/image-path.sh": profile, **spec.files}.items():
         yield file_entry(path[1:], text.encode(), 0o755 if text.startswith("#!") else 0o644)
-    for path, target in spec["links"].items():
+    for path, target in spec.links.items():
         yield Entry(path[1:], Kind.SYMLINK, 0o777, target=target)
 
 
-def _folders(listings: Sequence[Path], workdir: str) -> Iterator[Entry]:
-    """The working directory, and the folders that are open to all or private.
+def _folders(spec: TopSpec, own: Sequence[Entry]) -> Iterator[Entry]:
+    """Gives the working directory, and the folders whose mode or owner must be restored.
 
-    Any layer that merely has a file under /tmp or /root resets that folder's mode.
+    A layer that holds a file also holds the folders above it, as root's and with mode 0755. That
+    would reset the base image's folders, and those of packages, such as /tmp and /root.
     """
-    modes = {workdir[1:]: 0o755} if workdir != "/" else {}
-    for listing in listings:
+    listings, workdir = spec.listings, spec.workdir[1:]
+    modes = {workdir: 0o755} if workdir else {}
+    written = set()
+    for listing in [*listings.replaced, *listings.system, *listings.dpkg, *listings.python]:
         for listed in read_folders_and_links(listing):
-            if listed.kind != Kind.FOLDER.value and listed.path != workdir[1:]:
-                modes.pop(listed.path, None)  # A deb's script may have put a link in its place.
-            elif listed.mode in _RESTORED_MODES:
-                modes[listed.path] = listed.mode
-    return (Entry(path, Kind.FOLDER, mode) for path, mode in sorted(modes.items()))
-
-
-def _check_prune_rules(spec: Spec) -> None:
-    used = {text for path in spec["used_patterns"] for text in json.loads(Path(path).read_text())}
-    if unused := sorted(set(spec["prune_patterns"]) - used):
-        raise UserError(
-            f"{spec['stack_file']}: prune: no file of its package matches {', '.join(unused)}.",
-            "correct the pattern, or remove it if the package no longer has those files.",
-        )
+            if listed.kind == Kind.FOLDER.value:
+                written.add(listed.path)
+                if listed.mode in _RESTORED_MODES:
+                    modes[listed.path] = listed.mode
+            elif listed.path != workdir:  # A deb's script may have replaced a folder by a link.
+                modes.pop(listed.path, None)
+                written.discard(listed.path)
+    folders = {path: (mode, 0, 0) for path, mode in modes.items()}
+    paths = [*folders, *(entry.path for entry in own)]
+    written.difference_update(entry.path for entry in own)
+    written.update(folders, (str(up) for path in paths for up in PurePosixPath(path).parents))
+    for listed in (listed for file in listings.base for listed in read_folders_and_links(file)):
+        if listed.kind == Kind.FOLDER.value and listed.path in written:
+            folders[listed.path] = (listed.mode, listed.uid, listed.gid)
+    for path, (mode, uid, gid) in sorted(folders.items()):
+        yield Entry(path, Kind.FOLDER, mode, uid=uid, gid=gid)

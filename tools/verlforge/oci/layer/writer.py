@@ -4,17 +4,17 @@ import contextlib
 import hashlib
 import json
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from verlforge.archive import tar
 from verlforge.archive.entry import Entry, Kind, MalformedPackageError
 from verlforge.oci.layer.gzip_members import GzipMembers
 from verlforge.oci.layer.listing import Listed, Owners
+from verlforge.plan.image_specs import LayerOutputs
 from verlforge.sandbox.trees import HIDING_LAYER
 
-# Below this, a member's own header and the cold start of the next one cost more than compressing.
+# Smaller files are compressed anew, because a gzip member of their own would take more space.
 _COPY_FROM_BYTES = 32 * 1024
 
 
@@ -50,7 +50,7 @@ class LayerWriter:
                 yield chunk
 
         if entry.kind is not Kind.FOLDER and self.owners.content_of(entry.path) is not None:
-            for _ in hashed():  # Read only to be compared: a path stands once in a layer.
+            for _ in hashed():  # A layer holds each path once, so a duplicate is only hashed.
                 pass
         else:
             self._gzip.compress(tar.header(entry))
@@ -61,7 +61,7 @@ class LayerWriter:
                     self._gzip.compress(chunk)
             self._gzip.compress(tar.padding(entry))
         content = digest.hexdigest() if entry.kind is Kind.FILE else self._link_content(entry)
-        listed = Listed(entry.path, entry.kind.value, entry.mode, entry.size, content, owner)
+        listed = Listed.of(entry, content, owner)
         self.owners.claim(listed)
         self._listing.write(json.dumps(listed) + "\n")
 
@@ -76,9 +76,8 @@ class LayerWriter:
 
 
 @contextlib.contextmanager
-def writing_layer(name: str, outputs: Mapping[str, str]) -> Iterator[LayerWriter]:
-    """`outputs` has the paths of the blob, the descriptor and the listing."""
-    with Path(outputs["blob"]).open("wb") as blob, Path(outputs["listing"]).open("w") as listing:
+def writing_layer(name: str, outputs: LayerOutputs) -> Iterator[LayerWriter]:
+    with outputs.blob.open("wb") as blob, outputs.listing.open("w") as listing:
         gzip = GzipMembers(blob)
         yield LayerWriter(gzip, listing, may_hide=name == HIDING_LAYER)
         gzip.compress(tar.END_OF_ARCHIVE)
@@ -89,4 +88,4 @@ def writing_layer(name: str, outputs: Mapping[str, str]) -> Iterator[LayerWriter
             "diff_id": f"sha256:{gzip.plain_hash.hexdigest()}",
             "size": blob.tell(),
         }
-    Path(outputs["descriptor"]).write_text(json.dumps(descriptor))
+    outputs.descriptor.write_text(json.dumps(descriptor))

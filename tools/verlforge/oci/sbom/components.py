@@ -30,34 +30,24 @@ def listed_properties(properties: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def locked_component(file: LockedFile, distribution: str) -> Component:
-    """Its hash is that of the file as it was published, or of our archive of a git tree."""
+    """The component has the hash of the published file, or of our archive of a git tree."""
     name, version, details = file.name, file.version, file.details
-    address = details.get("url", "")
+    origin = details.get("url", "")
     if file.kind == "deb":
         arch, suite = details.get("Architecture", ""), details.get("suite", "")
         url = purl(
-            "deb", name, version, distribution, arch=arch, distro=suite, repository_url=address
+            "deb", name, version, distribution, arch=arch, distro=suite, repository_url=origin
         )
     elif file.kind == "conda":
-        subdir, form = (
-            file.path.partition("/")[0],
-            "conda" if file.path.endswith(".conda") else "tar.bz2",
-        )
-        url = purl(
-            "conda",
-            name,
-            version,
-            build=details["build"],
-            channel="conda-forge",
-            subdir=subdir,
-            type=form,
-        )
+        form = "conda" if file.path.endswith(".conda") else "tar.bz2"
+        place = {"channel": "conda-forge", "subdir": file.path.partition("/")[0]}
+        url = purl("conda", name, version, build=details["build"], type=form, **place)
     elif file.kind == "git":
-        url = purl("generic", name, version, vcs_url=f"git+{address}@{details['commit']}")
+        url = purl("generic", name, version, vcs_url=f"git+{origin}@{details['commit']}")
     elif file.kind == "file":
-        url = purl("generic", name, version, download_url=address)
+        url = purl("generic", name, version, download_url=origin)
     else:
-        url = purl("pypi", name, version, file_name=file.filename, download_url=address)
+        url = purl("pypi", name, version, file_name=file.filename, download_url=origin)
     submodules = json.loads(details.get("submodules", "{}"))
     properties = {f"submodule:{path}": commit for path, commit in submodules.items()}
     return component(
