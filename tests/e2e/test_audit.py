@@ -14,6 +14,8 @@ from support.services import registry
 from support.workspace import Workspace
 from verlforge.core.lockfile import read_lock
 
+BILL = "images/healthy.sbom.json"
+
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
@@ -23,9 +25,17 @@ def workspace(tmp_path_factory):
         space.bazel(
             "build", "//images:healthy", "//images:healthy.sbom", "//third_party/tiny:healthy"
         )
+        space.bill = built(space, BILL)
+        space.wheel = built(space, "third_party/tiny/healthy/six-1.17.0-py2.py3-none-any.whl")
         yield space
     finally:
         space.remove()
+
+
+@pytest.fixture(autouse=True)
+def undo_edits(workspace):
+    with workspace.restored():
+        yield
 
 
 def built(workspace, name):
@@ -41,7 +51,7 @@ def test_popular_wheels_on_debian_give_no_finding(workspace):
 
 
 def test_the_bill_is_valid_and_lists_every_package_with_its_hash(workspace):
-    text = built(workspace, "images/healthy.sbom.json").decode()
+    text = workspace.bill.decode()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
     components = json.loads(text)["components"]
     locked = read_lock(workspace.folder / "images/healthy/lock.json").files("image")
@@ -51,18 +61,15 @@ def test_the_bill_is_valid_and_lists_every_package_with_its_hash(workspace):
         (PackageURL.from_string(c["purl"]).version, c["hashes"][0]["content"]) for c in published
     }
     assert found == {(file.version, file.sha256) for file in locked}
-    wheel = built(workspace, "third_party/tiny/healthy/six-1.17.0-py2.py3-none-any.whl")
-    assert six["hashes"][0]["content"] == hashlib.sha256(wheel).hexdigest()
+    assert six["hashes"][0]["content"] == hashlib.sha256(workspace.wheel).hexdigest()
     assert [p["diff"]["url"] for p in six["pedigree"]["patches"]] == ["third_party/tiny/name.patch"]
 
 
 def test_the_bill_comes_out_the_same_again(workspace):
-    before = built(workspace, "images/healthy.sbom.json")
-    workspace.edit("tools/verlforge/sbom/__init__.py", "An image", f"{workspace.nonce} An image")
+    code = workspace.folder / "tools/verlforge/oci/sbom/document.py"
+    workspace.write(code, f"{code.read_text()}UNUSED = {workspace.nonce!r}\n")
     workspace.bazel("build", "//images:healthy.sbom")
-    assert (
-        workspace.executed("ImageSbom") and built(workspace, "images/healthy.sbom.json") == before
-    )
+    assert workspace.executed("ImageSbom") and built(workspace, BILL) == workspace.bill
 
 
 def test_a_push_attaches_the_bill_to_the_image(workspace):
@@ -79,7 +86,7 @@ def test_a_push_attaches_the_bill_to_the_image(workspace):
         artifact = json.loads(crane("manifest", f"{host}/healthy@{referrer['digest']}"))
         document = crane("blob", f"{host}/healthy@{artifact['layers'][0]['digest']}")
     assert referrer["artifactType"] == "application/vnd.cyclonedx+json"
-    assert document == built(workspace, "images/healthy.sbom.json")
+    assert document == workspace.bill
     assert json.loads(document)["metadata"]["component"]["version"] == digest
 
 
@@ -87,4 +94,4 @@ def test_a_finding_fails_the_test_and_rebuilds_no_layer(workspace):
     workspace.edit("images/healthy/stack.yaml", "max_size_gb: 1", "max_size_gb: 0.01")
     output = workspace.bazel("test", "//images:healthy.audit", succeeds=False)
     assert "[budget] (the image): size" in output
-    assert workspace.executed("PackLayer") + workspace.executed("TopLayer") == []
+    assert workspace.executed("PackLayer", "TopLayer") == []

@@ -36,8 +36,8 @@ def space(tmp_path_factory):
     with FileServer() as space.index:
         wheel = packages.wheel(top, "big", files={"big/data": random.Random(0).randbytes(30 << 20)})
         space.index.publish(wheel.name, wheel.read_bytes())
-        address = space.index.url.replace("//", f"//me:{PASSWORD}@")
-        space.env["VERLFORGE_PYPI_INDEX"] = f"{address}/simple"
+        url = space.index.url.replace("//", f"//me:{PASSWORD}@")
+        space.env["VERLFORGE_PYPI_INDEX"] = f"{url}/simple"
         # Caches of its own, which can be emptied. The tools are shared.
         space.cache = top / "cache"
         space.cache.mkdir()
@@ -56,6 +56,12 @@ def space(tmp_path_factory):
             remove_tree(top)
 
 
+@pytest.fixture(autouse=True)
+def undo_edits(space):
+    with space.restored(), space.index.restored():
+        yield
+
+
 def build_beside_a_twin(space, folder):
     """The first build, while the same one fills the same empty caches from another Bazel."""
     twin = Workspace(folder)
@@ -70,16 +76,20 @@ def build_beside_a_twin(space, folder):
         twin.bazel("clean", "--expunge", "--experimental_convenience_symlinks=ignore")
 
 
-def digest(space):
-    [file] = space.output_base.glob("execroot/*/bazel-out/*/bin/images/days.digest")
+def digest(space, image="days"):
+    [file] = space.output_base.glob(f"execroot/*/bazel-out/*/bin/images/{image}.digest")
     return file.read_text().strip()
 
 
 def forget_the_wheel(space):
+    """Makes the next build download the wheel and pack its layer again, and nothing else."""
+    # Bazel may have left other outputs in the disk cache alone, which is about to be deleted.
+    space.bazel("build", "--remote_download_all", IMAGE)
     remove_tree(space.folder.parent / "actions")
-    remove_tree(space.folder / "bazel-bin/external/verlforge_stacks/wheel")
-    for layer in space.folder.glob("bazel-bin/images/days.parts/wheels-*"):
-        layer.unlink()
+    outputs = space.folder / "bazel-bin/images"
+    [layer] = outputs.glob("_layer/wheels-*")
+    remove_tree(layer)
+    remove_tree(outputs / "_download/wheel")
 
 
 def script(space, target):
@@ -111,38 +121,54 @@ def test_two_builds_at_once_agree(space):
 
 def test_text_from_a_stack_stays_text(space):
     space.bazel("build", IMAGE)
-    parts = space.folder / "bazel-bin/images/days.parts"
-    config = json.loads((parts / "config.json").read_text())["config"]
+    layout = space.folder / "bazel-bin/images/days"
+
+    def blob(descriptor):
+        return layout / "blobs" / descriptor["digest"].replace(":", "/")
+
+    manifest = json.loads(blob({"digest": space.digest}).read_text())
+    config = json.loads(blob(manifest["config"]).read_text())["config"]
     assert f"ODD={ODD}" in config["Env"] and config["Labels"]["verlforge.notice"] == ODD
-    with tarfile.open(parts / "top.tar.gz") as top:
+    with tarfile.open(blob(manifest["layers"][-1])) as top:
         assert top.extractfile(ODD).read().decode() == ODD
     check = 'test "$(cat "/$ODD")" = "$ODD" && test ! -e ran'
     space.bazel("run", f"{IMAGE}.run", "--", "bash", "-lc", check)
 
 
+def test_a_variant_that_changes_only_env_makes_no_layer(space):
+    space.bazel("build", IMAGE)
+    space.write("images/variant/stack.yaml", "format: 1\nextends: days\nenv: {MORE: more}\n")
+    space.declare(["days", "variant"], [])
+    space.bazel("build", "//images:variant.digest")
+    assert space.executed("PackLayer", "ConfigureDebs", "TopLayer") == []
+    assert digest(space, "variant") != space.digest
+
+
 def test_a_corrupt_download_is_not_cached_and_no_output_has_the_password(space):
     assert all("Authorization" in headers for _, headers in space.index.requests)
-    space.index.files[WHEEL], content = b"corrupt", space.index.files[WHEEL]
     forget_the_wheel(space)
+    space.index.files[WHEEL], content = b"corrupt", space.index.files[WHEEL]
     output = space.bazel("build", IMAGE, succeeds=False)
     assert "the lock has" in output and "Traceback" not in output
     space.index.files[WHEEL] = content
-    output += space.log + space.bazel("build", IMAGE) + json.dumps(space.spawns())
+    output += space.log + space.bazel("build", IMAGE, f"{IMAGE}.sbom") + json.dumps(space.spawns())
     assert digest(space) == space.digest
     outputs = space.folder / "bazel-bin/images"
     files = [space.folder / LOCK, *outputs.glob("days.*.json"), *outputs.glob("days.parts/*.json")]
-    files += space.output_base.glob("*.log")
+    files += [*outputs.glob("_layer/*/*/*.json"), *space.output_base.glob("*.log")]
     assert PASSWORD not in output
     assert [file for file in files if PASSWORD.encode() in file.read_bytes()] == []
 
 
-def test_a_build_killed_in_a_fetch_poisons_nothing(space):
+def test_a_build_killed_in_a_download_poisons_nothing(space):
     forget_the_wheel(space)
+    space.index.stalled.clear()
     space.index.stalls.add(WHEEL)
     build = space.start("build", IMAGE)
     wait_until(space.index.stalled.is_set, build)
-    fetches = subprocess.check_output(["pgrep", "-f", f"^{space.output_base}/.*fetch_action"])
-    for pid in (space.server_pid(), *map(int, fetches.split())):
+    downloads = space.action_pids("verlforge.download.http_action")
+    assert downloads
+    for pid in (space.server_pid(), *downloads):
         os.kill(pid, signal.SIGKILL)
     build.communicate()
     space.index.stalls.clear()
@@ -162,6 +188,7 @@ def test_a_killed_lock_leaves_the_old_one(space):
 
 def test_the_disk_is_freed_and_an_unpack_survives_a_kill_and_a_twin(space):
     run, roots = script(space, f"{IMAGE}.run"), space.cache / "roots"
+    subprocess.run([run, "true"], check=True)
     output = space.bazel("run", "//tools:disk", "--", "--free", "roots")
     assert "(freed 0.0 GB)" not in output and "(freed " in output and not list(roots.iterdir())
     with killed_afterwards(space, run, "true") as process:

@@ -1,4 +1,4 @@
-"""The targets that open a package's source and its build root. Run in order."""
+"""The targets that open a package's source and its build root."""
 
 import re
 import shutil
@@ -11,26 +11,32 @@ from support.workspace import Workspace
 
 TARGET = "//third_party/matcher:toy_cxx"
 PATCH = "third_party/matcher/patches/fix.patch"
+BREAK = "rm b.cc c.cc; echo 'int a = oops;' > a.cc; sed -i 's/, .b.cc., .c.cc.//' setup.py"
 
 
 @pytest.fixture(scope="module")
 def space(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("workshop"))
+    """A workspace whose package has one patch, which breaks the build."""
+    space = Workspace(tmp_path_factory.mktemp("debug"))
     space.declare(["toy_cxx"], ["matcher"])
     try:
+        patch(space, BREAK)
         yield space
     finally:
         space.remove()
+
+
+@pytest.fixture(autouse=True)
+def undo_edits(space):
+    with space.restored():
+        yield
 
 
 def patch(space, script, **options):
     return space.bazel("run", f"{TARGET}.patch", "--", "fix", "sh", "-ec", script, **options)
 
 
-def test_a_failed_build_can_be_repeated_and_mended_in_its_root(space):
-    patch(
-        space, "rm b.cc c.cc; echo 'int a = oops;' > a.cc; sed -i 's/, .b.cc., .c.cc.//' setup.py"
-    )
+def test_a_failed_build_can_be_repeated_and_fixed_in_its_root(space):
     assert "a.cc does not compile" in space.bazel("build", TARGET, succeeds=False)
     script = "! build && sed -i s/oops/1/ a.cc && prepare && build && ls /build/dist"
     output = space.bazel("run", f"{TARGET}.shell", "--", "bash", "-c", script)

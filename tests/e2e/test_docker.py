@@ -47,7 +47,7 @@ def daemon(tmp_path_factory):
 
 
 def command_of(target, *arguments, **env):
-    command = [os.environ[target].split()[0], os.environ["IMAGE"], *arguments]
+    command = [os.environ[target], *arguments]
     return subprocess.run(command, env=os.environ | env, text=True, capture_output=True)
 
 
@@ -57,8 +57,7 @@ def skopeo(*arguments):
 
 def test_push_logs_in_sends_each_blob_once_and_keeps_the_digest(registry, tmp_path):
     def push(tag):
-        files, reference = (os.environ["CRANE"], os.environ["SBOM"]), f"{registry}/verl:{tag}"
-        return command_of("PUSH", *files, reference, DOCKER_CONFIG=str(tmp_path))
+        return command_of("PUSH", f"{registry}/verl:{tag}", DOCKER_CONFIG=str(tmp_path))
 
     def uploads():
         return (tmp_path / "registry/log").read_text().count('"PUT /v2/verl/blobs/uploads/')

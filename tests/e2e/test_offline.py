@@ -1,6 +1,11 @@
-"""A machine with no network, no tool and no cache builds the same image from a mirror."""
+"""A machine with no network, no tool and no cache builds the same image from a mirror folder.
 
+The folder holds only what the first release exported, because users keep such folders.
+"""
+
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +15,7 @@ from verlforge.sandbox.sandbox import BUBBLEWRAP
 
 TARGET = "//images:toy_cpu.digest"
 DIGEST = "bazel-bin/images/toy_cpu.digest"
+RELEASED = Path("tests/released")
 
 
 @pytest.fixture
@@ -36,10 +42,19 @@ def build_offline(workspace, home, **variables):
     )
 
 
-def test_a_mirror_is_all_that_a_build_needs(workspace, tmp_path):
+def reduce_to_the_released_files(mirror):
+    released = set((RELEASED / "mirror_files.txt").read_text().splitlines())
+    for file in list(mirror.rglob("*")):
+        if file.is_file() and str(file.relative_to(mirror)) not in released:
+            file.unlink()
+    shutil.copyfile(RELEASED / "mirror.json", mirror / "mirror.json")
+
+
+def test_a_released_mirror_is_all_that_a_build_needs(workspace, tmp_path):
     workspace.bazel("build", TARGET)
     online = (workspace.folder / DIGEST).read_text()
     workspace.bazel("run", "//tools:mirror", "--", "../mirror", "toy_cpu")
+    reduce_to_the_released_files(tmp_path / "mirror")
     workspace.bazel("shutdown")
     (workspace.folder / DIGEST).unlink()
 

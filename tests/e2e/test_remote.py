@@ -1,4 +1,8 @@
-"""Builds and suites on a real BuildGrid. The tests run in order, and wear the cluster down."""
+"""Builds and suites on a real BuildGrid.
+
+Filling a cluster takes minutes, so one test follows one cluster from its first build to its end.
+Each step of that test is a function, and is reported as a subtest.
+"""
 
 import contextlib
 import json
@@ -6,7 +10,9 @@ import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -21,10 +27,11 @@ from verlforge.sandbox.sandbox import BUBBLEWRAP
 DIGEST = "//images:toy_cxx.digest"
 SOURCE = "third_party/matcher/src"
 PORT = free_port()
-ADDRESS = f"grpc://127.0.0.1:{PORT}"
+URL = f"grpc://127.0.0.1:{PORT}"
 CLUSTER = Path(load_settings().cache_dir, "clusters", str(PORT))
-REMOTE = ["--config=remote", f"--remote_executor={ADDRESS}"]
-CACHE = ["--config=ci", f"--remote_cache={ADDRESS}"]
+REMOTE = ["--config=remote", f"--remote_executor={URL}"]
+CACHE = ["--config=ci", f"--remote_cache={URL}"]
+ALWAYS_LOCAL = ("StageProgram", "CopyBuild")
 READS_A_MODEL = """
 import pathlib
 def test_model():
@@ -33,7 +40,7 @@ def test_model():
 
 
 def cluster(*arguments):
-    command = [os.environ["CLUSTER"].split()[0], os.environ["IMAGE"], *arguments, f"--port={PORT}"]
+    command = [os.environ["CLUSTER"], *arguments, f"--port={PORT}"]
     return subprocess.run(command, text=True, capture_output=True)
 
 
@@ -60,14 +67,35 @@ def hub():
 def space(tmp_path_factory, hub):
     space = Workspace(tmp_path_factory.mktemp("remote"))
     prepare(space, hub)
+    space.hub = hub
     try:
-        started = cluster("start", "--workers=2")
-        assert started.returncode == 0, started.stderr
         space.bazel("run", "//tools:lock", "--", "models")
         yield space
     finally:
-        cluster("stop")
         space.remove()
+
+
+@pytest.fixture(autouse=True)
+def undo_edits(space):
+    with space.restored():
+        yield
+
+
+@pytest.fixture
+def running_cluster():
+    try:
+        started = cluster("start", "--workers=2")
+        assert started.returncode == 0, started.stderr
+        yield
+    finally:
+        cluster("stop")
+
+
+def uncached_target(space):
+    """Declares a target with one quick action that no cache has seen, and returns its label."""
+    rule = f'genrule(name = "new", outs = ["out"], cmd = "echo {uuid.uuid4()} > $@")'
+    space.write("new/BUILD.bazel", rule)
+    return "//new"
 
 
 def digest(space):
@@ -82,10 +110,10 @@ def local_digest(space):
 
 
 def ran(space):
-    """Where each kind of action ran in the last command."""
+    """Returns where each kind of action ran in the last command, unless it is always local."""
     places = {}
     for spawn in space.spawns():
-        if not spawn.get("cacheHit"):
+        if not spawn.get("cacheHit") and spawn["mnemonic"] not in ALWAYS_LOCAL:
             places.setdefault(spawn["mnemonic"], set()).add(spawn["runner"])
     return places
 
@@ -117,7 +145,7 @@ def compiling_workers():
         pid, in_shard = compiler, False
         while pid in table:
             parent, command = table[pid]
-            in_shard |= "shard_action" in command
+            in_shard |= "verlforge.native.shard" in command
             if in_shard and f"{CLUSTER}/worker-" in command:
                 workers[command] = pid
                 break
@@ -133,13 +161,13 @@ def build_watching(space, *arguments):
         time.sleep(0.2)
 
 
-def test_a_second_cluster_on_the_port_is_refused_and_harms_nothing(space):
+def a_second_cluster_on_the_port_is_refused_and_harms_nothing(space):
     result = cluster("start")
     assert result.returncode == 1 and f"port {PORT} is in use" in result.stderr
     assert (CLUSTER / "server/database").is_dir()
 
 
-def test_two_workers_build_the_digest_of_a_local_build(space):
+def two_workers_build_the_digest_of_a_local_build(space):
     expected, compiled = local_digest(space), set()
     space.bazel("clean")
     for build in build_watching(space, *REMOTE, DIGEST):  # noqa: B007
@@ -153,7 +181,7 @@ def test_two_workers_build_the_digest_of_a_local_build(space):
     assert digest(space) == expected
 
 
-def test_a_suite_runs_on_workers_that_keep_their_roots(space):
+def a_suite_runs_on_workers_that_keep_their_roots(space):
     space.bazel("test", *REMOTE, "//ci:verl")
     assert ran(space)["TestRunner"] == {"remote"}
     before = roots()
@@ -162,11 +190,12 @@ def test_a_suite_runs_on_workers_that_keep_their_roots(space):
     assert len({tree.name for tree in roots()}) == len({tree.name for tree in before})
 
 
-def test_a_new_runner_executes_and_downloads_nothing(space, hub, tmp_path):
-    runner = Workspace(tmp_path)
+def a_new_runner_executes_and_downloads_nothing(space):
+    hub, folder = space.hub, Path(tempfile.mkdtemp(dir=space.folder.parent.parent))
+    runner = Workspace(folder)
     prepare(runner, hub)
     shutil.copy(space.folder / "ci/lock.json", runner.folder / "ci")
-    home = tmp_path / "home"
+    home = folder / "home"
     home.mkdir()
     runner.env |= {"HOME": str(home), "USER": "nobody", "VERLFORGE_CACHE": f"{home}/cache"}
     other_user = ["--unshare-user", "--uid", "65534", "--gid", "65534", "--dev-bind", "/", "/"]
@@ -178,24 +207,25 @@ def test_a_new_runner_executes_and_downloads_nothing(space, hub, tmp_path):
         assert ran(runner) == {} and len(runner.spawns()) > 100, output
         assert "Executed 0 out of 2 tests" in output
         assert digest(runner) == digest(space)
-        outputs = (runner.output_base / "execroot/verlforge/bazel-out").glob("*/bin/**/*")
+        outputs = runner.output_base.glob("execroot/*/bazel-out/*/bin/**/*")
+        outputs = [file for file in outputs if "_program" not in file.parts]
         heavy = (".deb", ".conda", ".whl", ".tar", ".gz", ".safetensors")
         assert [file for file in outputs if file.suffix in heavy and file.is_file()] == []
         assert hub.requests == [] and not (home / "cache/roots").exists()
         assert list(runner.folder.glob("bazel-testlogs/ci/cpu/tests/*/test.xml"))
     finally:
-        remove_tree(tmp_path)
+        remove_tree(folder)
 
 
-def test_a_read_only_run_stores_nothing(space):
+def a_read_only_run_stores_nothing(space):
     space.edit("images/toy_cxx/stack.yaml", "format: 1", "format: 1\nworkdir: /proposed")
     blobs = set(CLUSTER.glob("server/blobs/cas/objects/*/*"))
     space.bazel("build", "--config=ci_read_only", CACHE[1], DIGEST)
-    assert ran(space).keys() == {"TopLayer", "ImageManifest"}
+    assert ran(space).keys() == {"TopLayer", "CheckLayers", "ImageManifest"}
     assert blobs and set(CLUSTER.glob("server/blobs/cas/objects/*/*")) == blobs
 
 
-def test_a_killed_workers_shard_goes_to_the_other(space):
+def a_killed_workers_shard_goes_to_the_other(space):
     space.edit(f"{SOURCE}/match.h", "#pragma once", f"#pragma once // {space.nonce}")
     killed = False
     for build in build_watching(space, *REMOTE, DIGEST):  # noqa: B007
@@ -206,7 +236,7 @@ def test_a_killed_workers_shard_goes_to_the_other(space):
     assert digest(space) == local_digest(space)
 
 
-def test_evicted_blobs_are_made_again(space):
+def evicted_blobs_are_made_again(space):
     space.bazel("clean")
     space.bazel("build", *CACHE, DIGEST)
     expected = digest(space)
@@ -220,11 +250,10 @@ def test_evicted_blobs_are_made_again(space):
     assert len(list(layout.glob("blobs/sha256/*"))) == len(layers["layers"]) + 2
 
 
-def test_a_cache_that_stops_midway_gives_the_image_or_names_itself(space):
+def a_cache_that_stops_midway_gives_the_image_or_names_itself(space):
     space.edit(f"{SOURCE}/a.cc", "\n", f" // {space.nonce}\n")
-    action = f"{space.output_base}/execroot"
     for build in build_watching(space, *CACHE, "--remote_retries=1", DIGEST):  # noqa: B007
-        if CLUSTER.exists() and any(action in line for _, line in processes().values()):
+        if CLUSTER.exists() and space.action_pids("verlforge.native"):
             assert cluster("stop").stdout == "Stopped.\n"
     output = build.communicate()[0]
     assert not CLUSTER.exists() and "Remote Cache: UNAVAILABLE" in output, output
@@ -234,12 +263,29 @@ def test_a_cache_that_stops_midway_gives_the_image_or_names_itself(space):
     assert digest(space) == local_digest(space)
 
 
-def test_a_stopped_cluster_leaves_no_process_and_gives_a_clear_error(space):
+def a_stopped_cluster_leaves_no_process_and_gives_a_clear_error(space):
     assert [line for _, line in processes().values() if str(CLUSTER) in line] == []
     assert "No cluster runs" in cluster("stop").stdout
-    space.edit("images/toy_cxx/stack.yaml", "/proposed", "/other")
-    output = space.bazel("build", *REMOTE, "--remote_retries=1", DIGEST, succeeds=False)
+    target = uncached_target(space)
+    output = space.bazel("build", *REMOTE, "--remote_retries=1", target, succeeds=False)
     assert "Failed to query remote execution capabilities" in output, output
+
+
+@pytest.mark.usefixtures("running_cluster")
+def test_a_cluster_from_its_first_build_to_its_end(space, subtests):
+    for step in (
+        a_second_cluster_on_the_port_is_refused_and_harms_nothing,
+        two_workers_build_the_digest_of_a_local_build,
+        a_suite_runs_on_workers_that_keep_their_roots,
+        a_new_runner_executes_and_downloads_nothing,
+        a_read_only_run_stores_nothing,
+        a_killed_workers_shard_goes_to_the_other,
+        evicted_blobs_are_made_again,
+        a_cache_that_stops_midway_gives_the_image_or_names_itself,
+        a_stopped_cluster_leaves_no_process_and_gives_a_clear_error,
+    ):
+        with subtests.test(step.__name__):
+            step(space)
 
 
 def test_credentials_reach_their_host_and_no_log(space, server, tmp_path):
@@ -248,7 +294,7 @@ def test_credentials_reach_their_host_and_no_log(space, server, tmp_path):
     space.env["VERLFORGE_REMOTE_HEADERS"] = str(tmp_path / "headers")
     events = f"--build_event_json_file={space.output_base}/events.log"
     flags = ["--config=ci_read_only", f"--remote_cache={server.url}", "--announce_rc", events]
-    output = space.bazel("build", *flags, DIGEST)
+    output = space.bazel("build", *flags, uncached_target(space))
     headers = [{name.lower(): v for name, v in sent.items()} for _, sent in server.requests]
     assert {(sent["authorization"], sent.get("x-key")) for sent in headers} == {(secret, None)}
     logs = [log.read_text(errors="replace") for log in space.output_base.glob("*.log*")]

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.server import FileServer
-from support.workspace import Workspace
+from support.workspace import Workspace, restored_folder
 
 PASS = "def test_a(): pass\n"
 TWO = PASS + "def test_b(): pass\n"
@@ -50,7 +50,7 @@ FILES = {
     "all_skipped": (SKIP, {}, "None of the 1 cases passed"),
     "fewer": (PASS + SKIP, {"cases": 2}, "1 cases passed, fewer than the 2 recorded"),
     "exits": ("import os\ndef test_a(): os._exit(0)", {}, "before it finished the session"),
-    "mended": (TWO, {"expected_failures": {"test_b": "why"}}, "test_b no longer fails"),
+    "fixed": (TWO, {"expected_failures": {"test_b": "why"}}, "test_b no longer fails"),
     "gone": (PASS, {"excluded_cases": {"test_b": "why"}}, "test_b, which no longer exists"),
 }
 CONFIG = """\
@@ -118,27 +118,43 @@ def suites(tmp_path_factory):
         try:
             space.bazel("run", "//tools:lock", "--", "models")
             space.first_run = space.test("//ci:verl", succeeds=False)
+            # Tests run some of these targets again, which replaces their results.
+            space.reports = {
+                name: ElementTree.parse(space.result(name, "test.xml")) for name in FILES
+            }
+            checkout = f"--repo_env=VERL_CHECKOUT={space.checkout}"
+            space.summary = space.bazel("run", checkout, "//ci:summary")
             yield space
         finally:
             space.remove()
+
+
+@pytest.fixture(autouse=True)
+def undo_edits(suites):
+    with (
+        suites.restored(),
+        suites.hub.restored(),
+        restored_folder(suites.checkout),
+        restored_folder(suites.flat),
+    ):
+        yield
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_each_file_gets_its_verdict(suites, name):
     fault = FILES[name][2]
     assert re.search(rf"{target(name)} +{'FAILED' if fault else 'PASSED'}", suites.first_run)
-    report = ElementTree.parse(suites.result(name, "test.xml"))
+    report = suites.reports[name]
     messages = " ".join(failure.get("message") for failure in report.iter("failure"))
     assert fault in messages if fault else not messages
 
 
 def test_junit_has_each_case(suites):
-    report = ElementTree.parse(suites.result("green", "test.xml"))
+    report = suites.reports["green"]
     assert [case.get("name") for case in report.iter("testcase")] == ["test_a", "test_b"]
 
 
 def test_the_summary_says_what_ran_and_what_did_not(suites):
-    summary = suites.bazel("run", f"--repo_env=VERL_CHECKOUT={suites.checkout}", "//ci:summary")
     for line in (
         "Source: verl 0.0.1, a local checkout",
         "Files: 13 run, 8 failed",
@@ -148,7 +164,7 @@ def test_the_summary_says_what_ran_and_what_did_not(suites):
         "pytest: met by pytest",
         "absent: NOT met by any locked package",
     ):
-        assert line in summary
+        assert line in suites.summary
     assert not (suites.folder.parent / "ran").exists()
 
 
@@ -172,7 +188,6 @@ def test_a_timeout_ends_every_process(suites):
     assert "TIMEOUT" in suites.test("--test_timeout=4", target("slow"), succeeds=False)
     assert subprocess.run(["pgrep", "-f", "^sleep 314159"], check=False).returncode == 1
     assert suites.executed("PackLayer") == []
-    (suites.checkout / "tests/test_slow_on_cpu.py").unlink()
 
 
 def test_a_changed_model_reruns_only_its_targets(suites):
@@ -205,7 +220,6 @@ def test_an_exclusion_of_a_file_lapses(suites):
     suites.catalog(excluded_files={"test_kernel.py": {"reason": "why", "missing_module": "json"}})
     output = suites.test("//ci:inventory", succeeds=False)
     assert "excluded for lack of json, which the image now has" in output
-    suites.catalog()
 
 
 def test_a_git_source_is_pinned_by_commit(suites):

@@ -1,10 +1,11 @@
-"""Locks, builds and runs a stack whose every part comes from a publisher on loopback.
+"""Locks, builds and runs a stack whose every part comes from a server on loopback.
 
 Ubuntu's stand-in is Debian 12 under another name and key. Like Ubuntu 22.04, its packages install
-into /bin and /lib and leave it to an installer to make those links. The tests run in order.
+into /bin and /lib and leave it to an installer to make those links.
 """
 
 import contextlib
+import hashlib
 import json
 import lzma
 import os
@@ -17,7 +18,7 @@ import pytest
 from support import packages
 from support.server import FileServer
 from support.services import GitServer, publish_debs, publish_index, registry, signer
-from support.workspace import Workspace
+from support.workspace import Workspace, restored_folder
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
 from verlforge.download.transfer import Client
@@ -25,6 +26,7 @@ from verlforge.lock.debs import mirror_to_resolve_with
 
 UPSTREAM = "--config=upstream"
 LOCK = ("run", UPSTREAM, "//tools:lock", "--", "all")
+LOCK_FILE = "images/all_in/lock.upstream.json"
 SITE = "opt/venv/lib/python3.12/site-packages"
 WHEEL = "accel-1.0+gpu7.0.git1-py3-none-any.whl"
 APT = """
@@ -160,7 +162,8 @@ def publish_sources(world, folder):
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("publishers")
+    """The servers and the built stack. A tag has moved between the lock and the first build."""
+    folder = tmp_path_factory.mktemp("upstream")
     with contextlib.ExitStack() as stack:
         enter = stack.enter_context
         server, gpg, git = enter(FileServer()), enter(signer()), enter(GitServer(folder / "git"))
@@ -194,7 +197,19 @@ def world(tmp_path_factory):
             "third_party/ext/package.yaml", EXT_RECIPE.format(short=world.commit[:8], **names)
         )
         publish_base(world, folder)
+
+        space.bazel(*LOCK)
+        world.moved = git.commit("lib", {"lib.c": "int answer(void) { return 43; }\n"})
+        git.git("lib", "tag", "--force", "v1")
+        space.bazel("build", UPSTREAM, "//images:all_in.run")
+        world.compiled_shards = space.executed("CompileShard")
         yield world
+
+
+@pytest.fixture(autouse=True)
+def undo_edits(world):
+    with world.space.restored(), world.server.restored(), restored_folder(world.git.folder):
+        yield
 
 
 def failure(space, *arguments):
@@ -212,45 +227,42 @@ def in_image(world, script, *flags):
 
 
 def commits(world):
-    lock = read_lock(world.space.folder / "images/all_in/lock.upstream.json")
+    lock = read_lock(world.space.folder / LOCK_FILE)
     return {file.name: file.details["commit"] for file in lock.files("image", "git")}
 
 
-@contextlib.contextmanager
-def spoiled(server, path, old, new):
-    original = server.files[path]
-    assert old in original
-    server.files[path] = original.replace(old, new, 1)
-    yield
-    server.files[path] = original
-
-
 def test_a_bad_signature_stops_the_lock(world):
-    with spoiled(world.server, "/vendor/dists/jammy/InRelease", b"01 Jan", b"02 Jan"):
-        output = failure(world.space, *LOCK)
+    (world.space.folder / LOCK_FILE).unlink()
+    files, release = world.server.files, "/vendor/dists/jammy/InRelease"
+    files[release] = files[release].replace(b"01 Jan", b"02 Jan", 1)
+    output = failure(world.space, *LOCK)
     assert "cannot read or verify" in output and "/vendor jammy InRelease" in output
-    assert not (world.space.folder / "images/all_in/lock.upstream.json").exists()
+    assert not (world.space.folder / LOCK_FILE).exists()
 
 
 def test_the_lock_expands_a_tag_and_a_short_commit(world):
-    world.space.bazel(*LOCK)
     assert commits(world) == {"ext": world.commit, "lib": world.tagged}
 
 
 def test_a_changed_file_stops_the_build(world):
-    with spoiled(world.server, f"/{WHEEL}", b"accel.py", b"other.py"):
-        output = failure(world.space, "build", UPSTREAM, "//third_party/ext:all_in")
+    # The caches hold the real file by now, so the lock is changed instead of the server's copy.
+    served = hashlib.sha256(world.server.files[f"/{WHEEL}"]).hexdigest()
+    lock = (world.space.folder / LOCK_FILE).read_text()
+    assert served in lock
+    world.space.write(LOCK_FILE, lock.replace(served, served[::-1]))
+    output = failure(world.space, "build", UPSTREAM, "//third_party/ext:all_in")
     assert f"cannot fetch {WHEEL}" in output and "the lock has" in output
     assert "--upgrade accel" in output
 
 
 def test_a_tag_that_moves_changes_nothing(world):
-    world.moved = world.git.commit("lib", {"lib.c": "int answer(void) { return 43; }\n"})
-    world.git.git("lib", "tag", "--force", "v1")
     assert "no package changed" in world.space.bazel(*LOCK)
     call = "import ctypes; print(ctypes.CDLL('libanswer.so.1').answer())"
     assert in_image(world, f'python -c "{call}"') == "42"
-    assert len(world.space.executed("CompileShard")) >= 2
+
+
+def test_the_extension_compiles_in_shards(world):
+    assert len(world.compiled_shards) >= 2
 
 
 def test_the_extension_has_every_pinned_part_and_its_stated_version(world):

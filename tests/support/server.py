@@ -1,5 +1,6 @@
 """An HTTP server on loopback that can be told to misbehave."""
 
+import contextlib
 import hashlib
 import json
 import threading
@@ -29,6 +30,19 @@ class FileServer(ThreadingHTTPServer):
         self.shutdown()
         super().__exit__(*details)
 
+    @contextlib.contextmanager
+    def restored(self):
+        """Undoes the block's changes to what is served, and ends its faults and stalls."""
+        saved = [(table, dict(table)) for table in (self.files, self.headers)]
+        try:
+            yield
+        finally:
+            self.faults.clear()
+            self.stalls.clear()
+            for table, content in saved:
+                table.clear()
+                table.update(content)
+
     def publish(self, filename, content):
         """Lists a wheel or sdist on a Python index at /simple."""
         page = f"/simple/{filename.partition('-')[0].replace('_', '-')}/"
@@ -44,9 +58,9 @@ class FileServer(ThreadingHTTPServer):
             tree.append({"type": "file", "path": path, "size": size, "oid": sha256[:40]})
             if path.endswith(".safetensors"):
                 tree[-1]["lfs"] = {"oid": sha256, "size": size, "pointerSize": 130}
-            address = f"{'/datasets' * (kind == 'dataset')}/{name}/resolve/{commit}/{path}"
-            self.files[address] = content
-            self.headers[address] = {"X-Repo-Commit": commit, "ETag": sha256}
+            url_path = f"{'/datasets' * (kind == 'dataset')}/{name}/resolve/{commit}/{path}"
+            self.files[url_path] = content
+            self.headers[url_path] = {"X-Repo-Commit": commit, "ETag": sha256}
         for revision in ("main", commit):
             self.files[f"{api}/revision/{revision}"] = json.dumps(
                 {"id": name, "sha": commit}

@@ -1,4 +1,4 @@
-"""Publishers on loopback: signed apt repositories, a git server and an image registry."""
+"""Servers on loopback: signed apt repositories, a git server and an image registry."""
 
 import contextlib
 import hashlib
@@ -100,7 +100,7 @@ class GitServer(contextlib.ExitStack):
         return _output(*command, cwd=self.folder / name, env=env, text=True).strip()
 
     def commit(self, name, files, submodules=None):
-        """`submodules` maps a path to an address and a commit. Returns the new commit."""
+        """`submodules` maps a path to a URL and a commit. Returns the new commit."""
         (self.folder / name).mkdir(exist_ok=True)
         self.git(name, "init", "--quiet", "--initial-branch=main")
         for path, text in files.items():

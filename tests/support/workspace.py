@@ -1,5 +1,6 @@
-"""A copy of this repository's machinery, driven by a Bazel of its own."""
+"""A copy of this repository's rules and tools, with a Bazel server of its own."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import tarfile
 import uuid
 from pathlib import Path
 
+from verlforge.core.files import remove_tree
 from verlforge.core.host.settings import load_settings
 
 FIXTURE = "tests/e2e/workspace/"
@@ -25,8 +27,44 @@ _LAZY_JVM = [
 ]
 
 
+def _contents(folder):
+    """Maps each file to its mode and bytes, and each folder to None. Links are left out."""
+    found = {}
+    for parent, folders, files in folder.walk():
+        found |= dict.fromkeys(parent / name for name in folders)
+        for path in (parent / name for name in files):
+            if not path.is_symlink():
+                found[path] = (path.stat().st_mode, path.read_bytes())
+    return found
+
+
+@contextlib.contextmanager
+def restored_folder(folder):
+    """Undoes the block's changes to a folder. It rewrites only the files that changed."""
+    before = _contents(folder)
+    try:
+        yield
+    finally:
+        after = _contents(folder)
+        for path, state in after.items():
+            if path not in before or before[path] != state:
+                if state is None:
+                    remove_tree(path)
+                else:
+                    path.unlink(missing_ok=True)
+        for path, state in before.items():
+            if state is None:
+                path.mkdir(exist_ok=True)
+            elif after.get(path) != state:
+                path.write_bytes(state[1])
+                path.chmod(state[0])
+
+
 class Workspace:
-    """Shares the caches, which spares downloads. `nonce` makes a source that they have not seen."""
+    """A workspace that shares this machine's caches, so that it downloads little.
+
+    A test puts `nonce` into a source when it needs one that the caches have never seen.
+    """
 
     def __init__(self, folder, with_fixture=True):
         self.folder = folder / "check out"
@@ -49,6 +87,16 @@ class Workspace:
             "SSL_CERT_FILE": settings.ca_bundle,
         }
 
+    @contextlib.contextmanager
+    def restored(self):
+        """Undoes the block's changes to the files and to `env`. Bazel's outputs stay."""
+        env = dict(self.env)
+        try:
+            with restored_folder(self.folder):
+                yield
+        finally:
+            self.env = env
+
     def start(self, command, *arguments):
         line = [*self.wrapper, self.launcher, f"--output_base={self.output_base}"]
         line += [*_LAZY_JVM, *self.startup, command]
@@ -64,13 +112,26 @@ class Workspace:
         return output
 
     def spawns(self):
-        """The last command's execution log."""
+        """Returns the entries of the last command's execution log."""
         return json.loads("[" + self._log.read_text().replace("\n}{", "\n},{") + "]")
 
-    def executed(self, mnemonic):
-        """The first output of each such action that the last command ran, cache hits aside."""
-        ran = [s for s in self.spawns() if s["mnemonic"] == mnemonic and not s.get("cacheHit")]
+    def executed(self, *mnemonics):
+        """Lists the actions of these kinds that the last command ran, leaving out cache hits.
+
+        Each action is given as the base name of its first output.
+        """
+        ran = [s for s in self.spawns() if s["mnemonic"] in mnemonics and not s.get("cacheHit")]
         return [Path(spawn["listedOutputs"][0]).name for spawn in ran]
+
+    def action_pids(self, module):
+        """Lists the processes in which this workspace's Bazel now runs a module or package."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                is_ours = (process / "cwd").readlink().is_relative_to(self.output_base.resolve())
+                if is_ours and module.encode() in (process / "cmdline").read_bytes():
+                    found.append(int(process.name))
+        return found
 
     def server_pid(self):
         return int((self.output_base / "server/server.pid.txt").read_text())
