@@ -1,1 +1,1 @@
-"""The commands under //tools."""
+"""The command line, with one module for each command."""

@@ -1,4 +1,4 @@
-"""Shows the disk that verlforge uses, and frees it. Whatever is freed is made again when needed."""
+"""Shows how much disk space verlforge uses, and frees it. A build makes again what it needs."""
 
 import argparse
 import fcntl
@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.core.files import disk_usage, remove_tree
 from verlforge.core.host.settings import HostSettings, load_settings
 from verlforge.sandbox.store import Store
 
 _QUICK_TO_REMAKE = ("roots", "downloads", "outputs")
+_FREEABLE = ("roots", "downloads", "actions", "outputs")
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,10 @@ def _parts(settings: HostSettings, outputs: Path) -> dict[str, _Part]:
             "Bazel and Python; delete while Bazel is shut down", [cache / "tools"], None
         ),
         "clusters": _Part("freed by //tools:cluster -- stop", [cache / "clusters"], None),
-        "edits": _Part("what a failed `.patch` left; yours to delete", [cache / "edits"], None),
-        # Last, since this program is one of them.
+        "edits": _Part(
+            "your edits from a failed `.patch`; delete by hand", [cache / "edits"], None
+        ),
+        # The outputs are freed last, because this program is one of them.
         "outputs": _Part("this workspace's bazel-out", [outputs], lambda: _free_outputs(outputs)),
     }
 
@@ -57,24 +60,32 @@ def _free_outputs(outputs: Path) -> None:
         try:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1)  # As Bazel's client does.
         except OSError as error:
-            raise UserError("Bazel is building in this workspace.", "wait for it.") from error
+            raise UserError(
+                "the outputs cannot be freed while Bazel is building in this workspace.",
+                "run this again when that build has ended.",
+            ) from error
         for folder in outputs.glob("*/bin"):
             remove_tree(folder)
 
 
-def main() -> None:
-    outputs = next(folder for folder in Path.cwd().parents if folder.name == "bazel-out")
-    parts = _parts(load_settings(), outputs)
-    freeable = [name for name, part in parts.items() if part.free]
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:disk --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--free",
         nargs="*",
-        choices=[*freeable, "all"],
-        help=f"default: {', '.join(_QUICK_TO_REMAKE)}, which cost no compiling",
+        choices=[*_FREEABLE, "all"],
+        help=f"default: {', '.join(_QUICK_TO_REMAKE)}, which need no compiling to make again",
     )
-    wanted = parser.parse_args().free
-    chosen = [] if wanted is None else freeable if "all" in wanted else wanted or _QUICK_TO_REMAKE
+
+
+def run(arguments: argparse.Namespace) -> None:
+    outputs = next((folder for folder in Path.cwd().parents if folder.name == "bazel-out"), None)
+    if not outputs:
+        raise UserError(
+            f"cannot find Bazel's outputs above {Path.cwd()}.",
+            "start this command with `tools/bazel run //tools:disk`.",
+        )
+    parts, wanted = _parts(load_settings(), outputs), arguments.free
+    chosen = [] if wanted is None else _FREEABLE if "all" in wanted else wanted or _QUICK_TO_REMAKE
     total = 0
     for name, part in parts.items():
         size, freed = part.size(), ""
@@ -85,7 +96,3 @@ def main() -> None:
         print(f"{size / 1e9:6.1f} GB  {name:9}  {part.holds}{freed}", flush=True)
         print(f"{'':22}{' '.join(map(str, part.folders))}")
     print(f"{total / 1e9:6.1f} GB  in all")
-
-
-if __name__ == "__main__":
-    run_main(main)

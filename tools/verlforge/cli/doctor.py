@@ -1,4 +1,4 @@
-"""Checks that this machine can build images, and says how to mend what it cannot do."""
+"""Checks that this machine can build images, and says how to fix each problem."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from verlforge.cli import doctor_checks as checks
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.core.host.discover import discover
 
 
@@ -19,14 +19,18 @@ def _checks(build_folder: Path) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "overlays", partial(checks.overlays, cache)
     yield "disk for the cache", partial(checks.disk, cache, "set VERLFORGE_CACHE")
     yield "disk for outputs", partial(checks.disk, build_folder, "pass --output_user_root")
+    yield "unpacked roots", partial(checks.roots, settings)
     yield "memory", checks.memory
     yield "PyPI", partial(checks.pypi, settings)
     yield "conda-forge", partial(checks.conda, settings)
     yield "Debian", partial(checks.debian, settings)
 
 
-def main() -> int:
-    argparse.ArgumentParser(prog="tools/bazel run //tools:doctor", description=__doc__).parse_args()
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """This command has no arguments."""
+
+
+def run(arguments: argparse.Namespace) -> int:
     failures = 0
     for name, check in _checks(build_folder=Path.cwd()):
         try:
@@ -35,7 +39,3 @@ def main() -> int:
             failures += 1
             print(f"FAIL  {name}: {error}".replace("\n", "\n      "), flush=True)
     return 1 if failures else 0
-
-
-if __name__ == "__main__":
-    run_main(main)

@@ -1,4 +1,4 @@
-"""The doctor's checks. Each returns what it found, or raises with the fix."""
+"""The doctor's checks. Each returns what it found, or raises a UserError with the fix."""
 
 import re
 import shutil
@@ -11,6 +11,7 @@ from verlforge.core.host.settings import HostSettings
 from verlforge.core.urls import without_credentials
 from verlforge.download.transfer import Client, TransferError
 from verlforge.sandbox.sandbox import BUBBLEWRAP
+from verlforge.sandbox.store import Store
 
 _DISK_GB = 25
 _MEMORY_GB = 7
@@ -42,7 +43,7 @@ def user_namespaces() -> str:
 
 
 def namespace_fix(host: Path) -> str:
-    """The likeliest cure for a machine on which bubblewrap fails."""
+    """Returns the likeliest fix for a machine on which bubblewrap fails."""
     for key, value in (
         ("user.max_user_namespaces", 15000),
         ("kernel.unprivileged_userns_clone", 1),
@@ -62,10 +63,18 @@ def overlays(cache: Path) -> str:
         overlay = ["--overlay-src", folder, "--tmp-overlay", folder]
         process.run([BUBBLEWRAP, *_ENTER, *overlay, "/bin/sh", "-c", ":"]).check(
             f"bubblewrap cannot mount an overlay of {cache}",
-            "mend user namespaces first. Overlays also need Linux 5.11 or later, and "
-            "VERLFORGE_CACHE on a local file system.",
+            "if the check of user namespaces failed, follow its fix first. Otherwise use Linux "
+            "5.11 or later, and set VERLFORGE_CACHE to a folder on a local file system.",
         )
     return f"{cache} can hold roots"
+
+
+def roots(settings: HostSettings) -> str:
+    with Store(settings) as store:
+        damaged = store.repair()
+    if not damaged:
+        return "0 were damaged"
+    return f"{damaged} damaged and now removed; the next build unpacks them again"
 
 
 def disk(folder: Path, how_to_move: str) -> str:
@@ -85,7 +94,7 @@ def memory(host: Path = Path("/")) -> str:
     gigabytes = min(limits, default=0) / 1e9
     if gigabytes < _MEMORY_GB:
         raise UserError(
-            f"there are {gigabytes:.1f} GB; Bazel and the compilers need {_MEMORY_GB} GB.",
+            f"this machine has {gigabytes:.1f} GB of memory; Bazel and the compilers need {_MEMORY_GB} GB.",
             "give the machine or container more memory.",
         )
     return f"{gigabytes:.0f} GB"

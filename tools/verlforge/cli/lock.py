@@ -1,9 +1,8 @@
-"""Resolves a stack and writes its lock. Existing pins stay unless --upgrade releases them."""
+"""Resolves a stack and writes its lock. Existing pins stay unless --upgrade is given."""
 
 import argparse
 import functools
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from verlforge.config.definition import STACK_FILE, load_definition, stack_names
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
-from verlforge.core.errors import UserError, report, run_main
+from verlforge.core.errors import UserError, report
 from verlforge.core.host.discover import discover
 from verlforge.core.lockfile import Lock, LockedFile, read_lock, write_lock
 from verlforge.lock.changes import describe_changes
@@ -26,12 +25,11 @@ from verlforge.sandbox.store import Store
 _Job = Callable[[LockContext], None]
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:lock --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "stack",
         metavar="STACK",
-        help="a folder of images/; `models` for ci/verl_config.yml; `all` of those; or `tools`",
+        help="a folder of images/, `models` for ci/verl_config.yml, `all` for both kinds, or `tools`",
     )
     parser.add_argument(
         "--upgrade",
@@ -40,12 +38,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="move these packages, or all, to their newest allowed versions",
     )
-    return parser
 
 
-def main() -> None:
-    crane, source_set = Path(sys.argv[1]).resolve(), SourceSet(sys.argv[2])
-    arguments = _parser().parse_args(sys.argv[3:])
+def run(arguments: argparse.Namespace) -> None:
+    crane, source_set = arguments.crane.resolve(), SourceSet(arguments.sources)
     upgrade = Upgrade(arguments.upgrade == [], frozenset(arguments.upgrade or ()))
     workspace, name = _locate(arguments.stack)
     with inside(workspace):
@@ -64,13 +60,13 @@ def _run_jobs(jobs: dict[str, _Job], source_set: SourceSet, crane: Path) -> None
         except UserError as error:
             if len(jobs) == 1:
                 raise
-            # The other locks are of use without this one.
+            # The other locks are still worth writing.
             report(f"error: {error}")
             failed.append(name)
     if failed:
         raise UserError(
             f"not locked: {', '.join(failed)}. The other locks are written.",
-            f"mend the errors above, then run {source_set.lock_command(failed[0])}.",
+            f"follow the fix under each error above, then run {source_set.lock_command(failed[0])}.",
         )
 
 
@@ -83,7 +79,10 @@ def _jobs(target: str, source_set: SourceSet, upgrade: Upgrade) -> dict[str, _Jo
         return models
     apt_debs = read_lock(VERLFORGE / TOOLS_LOCK).files("apt")
     if target == "all" and upgrade.names:
-        raise UserError("`all` takes no names after --upgrade.", "name the stack that has them.")
+        raise UserError(
+            "`all` takes no names after --upgrade.",
+            "name one stack, or leave out the names to upgrade every package.",
+        )
     if target not in (known := [*stack_names(), "models", "all"]):
         raise UserError(
             f"there is no images/{target}/{STACK_FILE}.", f"name one of {', '.join(known)}."
@@ -117,7 +116,7 @@ def _lock_stack(
         )
     report(f"Locking {definition.stack_file}")
     # A first lock starts from the pins of the stack that this one extends.
-    existing = (place.lock_file for place in definition.lock_owners if place.lock_file.exists())
+    existing = (owner.lock_file for owner in definition.lock_owners if owner.lock_file.exists())
     previous = next(map(read_lock, existing), Lock({}, {}))
     locked = {canonicalize_name(f.name) for files in previous.sets.values() for f in files}
     if unknown := sorted(n for n in upgrade.names if canonicalize_name(n) not in locked):
@@ -130,7 +129,7 @@ def _lock_stack(
 
 
 def _locate(argument: str) -> tuple[Path, str]:
-    """The workspace and the name, from cpu, //images:cpu or a path such as images/cpu."""
+    """Returns the workspace and the stack's name, given cpu, //images:cpu or images/cpu."""
     workspace = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     folder = Path(argument.replace(":", "/"))
     folder = folder.parent if folder.suffix == ".yaml" else folder
@@ -143,7 +142,3 @@ def _save(path: Path, previous: Lock, lock: Lock) -> None:
     write_lock(path, lock)
     changes = list(describe_changes(previous, lock))
     print("\n".join([*changes, f"Wrote {path}."]) if changes else f"{path}: no package changed.")
-
-
-if __name__ == "__main__":
-    run_main(main)

@@ -1,9 +1,8 @@
-"""Copies all that stacks need, and verlforge's own tools, into a folder for use with no network."""
+"""Copies the files of stacks and verlforge's own tools into a folder, for use with no network."""
 
 import argparse
 import os
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,36 +13,38 @@ from verlforge.config.suite_lock import read_suite_lock, requests_of
 from verlforge.config.suites import load_catalog
 from verlforge.config.verl_config import load_config
 from verlforge.config.workspace import inside
-from verlforge.core.errors import UserError, report, run_main
+from verlforge.core.errors import UserError, report
 from verlforge.core.host.discover import discover
-from verlforge.core.lockfile import read_lock
+from verlforge.core.lockfile import Lock, read_lock
 from verlforge.core.mirror_folder import VARIABLE
 from verlforge.download.hub import Hub
 from verlforge.download.mirror_export import Wanted, exclusive, export, files_of_lock, files_of_pin
 from verlforge.download.registry import Registry
 from verlforge.download.toolchain.wheels import TOOLCHAIN, export_wheels
 
+# Only verlforge's own test of Bazel 9 needs these sets of the tools' lock.
+_UNMIRRORED_SETS = ("bazel_9", "platforms")
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:mirror --", description=__doc__)
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="a new folder, or a mirror to add to")
     parser.add_argument(
         "stacks",
         metavar="STACK",
         nargs="+",
-        help="a folder of images/; `models` for ci/verl_config.yml; or `all` of those",
+        help="a folder of images/, `models` for ci/verl_config.yml, or `all` for both kinds",
     )
-    return parser
 
 
-def main() -> None:
-    crane, source_set = Path(sys.argv[1]).resolve(), SourceSet(sys.argv[2])
-    arguments = _parser().parse_args(sys.argv[3:])
+def run(arguments: argparse.Namespace) -> None:
+    crane, source_set = arguments.crane.resolve(), SourceSet(arguments.sources)
     # A shell leaves ~ alone inside quotes.
     folder = Path(arguments.folder).expanduser()
     folder = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), folder).resolve()
     registry = Registry(crane, discover(os.environ))
-    wanted = list(files_of_lock(read_lock(TOOLCHAIN / "lock.json"), registry))
+    tools = read_lock(TOOLCHAIN / "lock.json")
+    sets = {name: files for name, files in tools.sets.items() if name not in _UNMIRRORED_SETS}
+    wanted = list(files_of_lock(Lock(tools.requested, sets), registry))
     with inside(Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))):
         wanted += wanted_by(arguments.stacks, source_set, registry)
 
@@ -56,7 +57,7 @@ def main() -> None:
     if outcome.failed:
         raise UserError(
             f"{folder} lacks {', '.join(sorted(file.title for file in outcome.failed))}.",
-            "mend the errors above and run this again. The other files are kept.",
+            "follow the fix under each error above, then run this again. The other files are kept.",
         )
     added, kept = _amount(outcome.added), _amount(outcome.kept)
     print(f"Added {added} to the mirror; {kept} were there already. To use it:")
@@ -94,7 +95,3 @@ def _models(suites: SuiteFiles, hub: Hub) -> Iterator[Wanted]:
 
 def _amount(files: Sequence[Wanted]) -> str:
     return f"{len(files)} locked files ({sum(file.size for file in files) / 1e9:.2f} GB)"
-
-
-if __name__ == "__main__":
-    run_main(main)

@@ -1,4 +1,4 @@
-"""Failures that the user can mend, reported without a traceback."""
+"""Failures that the user can fix, which are reported without a traceback."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NoReturn
 
 
 class UserError(Exception):
-    """Says what is wrong and where, then what to do about it."""
+    """An error that says what is wrong and where, and then how to fix it."""
 
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(f"{problem}\nFix: {fix}")
@@ -20,13 +20,13 @@ class UserError(Exception):
 
 
 def report(message: str) -> None:
-    """Tells of progress, or of a failure that does not end the program. One write per line."""
+    """Prints progress or a warning in one write, so that the lines of threads do not mix."""
     sys.stderr.write(f"{message}\n")
 
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """Turns the system's errors that a user can mend into a UserError."""
+    """Turns an OSError that the user can fix, such as a full disk, into a UserError."""
     try:
         yield
     except OSError as error:
@@ -35,14 +35,15 @@ def explained() -> Iterator[None]:
         raise
 
 
-def run_main(main: Callable[[], int | None]) -> NoReturn:
-    """Runs a program and exits with its status."""
+def run_main(main: Callable[[], int | None], error_status: int = 1) -> NoReturn:
+    """Runs a program and exits with its status, or with `error_status` after a UserError."""
     try:
         with explained():
             sys.exit(main())
     except UserError as error:
-        sys.exit(f"error: {error}")
-    except BrokenPipeError:  # As in `| head`. Python would complain again when it flushes.
+        report(f"error: {error}")
+        sys.exit(error_status)
+    except BrokenPipeError:  # The reader, such as `head`, is gone. Python must not flush again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except KeyboardInterrupt:
@@ -50,7 +51,7 @@ def run_main(main: Callable[[], int | None]) -> NoReturn:
 
 
 _OS_FIXES = {
-    errno.ENOSPC: "free some space with //tools:disk, or move VERLFORGE_CACHE to a larger disk.",
+    errno.ENOSPC: "run `tools/bazel run //tools:disk -- --free`, or move VERLFORGE_CACHE.",
     errno.EDQUOT: "free some of your quota, or set VERLFORGE_CACHE to a folder on another disk.",
     errno.EACCES: "give your user access to that path. VERLFORGE_CACHE moves the cache folder.",
     errno.EROFS: "use a writable disk. VERLFORGE_CACHE moves the cache folder.",

@@ -31,11 +31,11 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def disk_usage(tree: Path) -> int:
-    """A file with several names counts in part."""
+    """Returns the bytes in use. A hard-linked file is shared out evenly among its names."""
     blocks = 0
     for parent, _, files in os.walk(tree):
         for name in [".", *files]:
-            with contextlib.suppress(FileNotFoundError):  # Another build may be at work.
+            with contextlib.suppress(FileNotFoundError):  # Another build may remove files.
                 status = os.lstat(os.path.join(parent, name))
                 blocks += status.st_blocks // (1 if name == "." else status.st_nlink or 1)
     return blocks * 512

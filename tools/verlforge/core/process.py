@@ -1,9 +1,12 @@
-"""The one place that starts subprocesses."""
+"""Starts and logs subprocesses. No other module starts any."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
+import re
+import shlex
 import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,8 +15,10 @@ from pathlib import Path
 from typing import IO
 
 from verlforge.core.errors import UserError
+from verlforge.core.urls import for_log
 
 _TAIL_LINES = 60
+_SECRET_NAME = re.compile(r"[\w-]*(auth|credential|key|passw|secret|token)[\w-]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ def run(
 
     `output` is a file that gets the standard output.
     """
+    _log(command)
     pipe = subprocess.PIPE if capture else None
     try:
         done = subprocess.run(
@@ -65,14 +71,30 @@ def run(
     return Result(status, done.stdout or "", done.stderr or "")
 
 
+def _log(command: Sequence[str | Path]) -> None:
+    """Logs a command without its credentials and without the values of its variables."""
+    words = [os.fspath(word) for word in command]
+    shown = []
+    for second_last, last, word in zip(["", "", *words], ["", *words], words):
+        name, equals, _ = word.partition("=")
+        if second_last == "--setenv" or (last.startswith("--") and _SECRET_NAME.fullmatch(last)):
+            shown.append("***")
+        elif equals and (name.isupper() or _SECRET_NAME.fullmatch(name)):
+            shown.append(f"{name}=***")
+        else:
+            shown.append(for_log(word))
+    logging.getLogger(__name__).info(f"Running {shlex.join(shown)}")
+
+
 def leave_interrupts_to_children() -> None:
-    """For Ctrl-C in an interactive command. Unlike SIG_IGN, a handler is not inherited."""
+    """Lets Ctrl-C reach only an interactive child, which would inherit SIG_IGN but not this."""
     signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @contextlib.contextmanager
 def background(command: Sequence[str | Path], log: Path) -> Iterator[Callable[[], bool]]:
-    """Runs a server until the block ends. Gives a function that says whether it still runs."""
+    """Runs a server until the block ends. Yields a function that says whether it still runs."""
+    _log(command)
     with log.open("wb") as output:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:

@@ -1,4 +1,4 @@
-"""What several stages need to know of a URL or an image's reference."""
+"""Takes URLs and image references apart."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 
 def filename_of(url: str) -> str:
-    """A plus sign, as in a wheel's local version, stays one."""
+    """Returns the decoded file name. A plus sign, as in a wheel's local version, is kept."""
     return unquote(urlsplit(url).path).rpartition("/")[2]
 
 
@@ -15,7 +15,12 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
 
 
+def for_log(text: str) -> str:
+    """Hides a URL's credentials and also its query, which may hold a token or a signature."""
+    return re.sub(r"(://[^?\s]*\?)\S+", r"\1***", without_credentials(text))
+
+
 def repository_of(reference: str) -> str:
-    """An image's reference without its tag and digest."""
+    """Returns an image's reference without its tag and digest."""
     host, slash, name = reference.partition("@")[0].rpartition("/")
     return host + slash + name.partition(":")[0]

@@ -1,4 +1,4 @@
-"""Starts Bazel with the caller's arguments, intact."""
+"""Starts Bazel and passes the caller's arguments on unchanged."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from verlforge.cli.launcher.install_base import install_base
 from verlforge.cli.launcher.paths import check_paths
 from verlforge.cli.launcher.trust_store import PASSWORD, java_trust_store
 from verlforge.core.host.certificates import ca_bundle
@@ -17,14 +18,13 @@ from verlforge.download.toolchain.install import installed, once
 def launch() -> None:
     arguments = sys.argv[1:]
     check_paths(Path.cwd(), os.environ)
-    MirrorFolder.configured(os.environ)  # One error here, not one from each download.
+    MirrorFolder.configured(os.environ)  # A wrong mirror then gives one error, not one per file.
     # Bazelisk has already chosen the release in .bazelversion when it hands over.
     if not (bazel := os.environ.pop("BAZEL_REAL", "")):
-        prefix = installed("bazel")
+        major = os.environ.get("USE_BAZEL_VERSION", "").partition(".")[0]
+        prefix = installed("bazel_9" if major == "9" else "bazel")
         bazel = str(prefix / "bin/bazel-real")  # The `bazel` beside it splits arguments at spaces.
-        # Only this copy of Bazel's helper programs finds their libraries.
-        [helpers] = prefix.glob("share/bazel/install/*/install_base_key")
-        startup = [f"--install_base={helpers.parent}", f"--server_javabase={prefix}/lib/jvm"]
+        startup = [f"--install_base={install_base(prefix)}", f"--server_javabase={prefix}/lib/jvm"]
     else:
         startup = []
     if arguments != ["--version"]:

@@ -7,7 +7,7 @@ import hashlib
 import re
 import struct
 
-# It guards only the file's integrity, and every JDK's own store uses it.
+# The password guards only the file's integrity, and every JDK's own store has the same.
 PASSWORD = "changeit"
 _JKS_HEADER = struct.pack(">II", 0xFEEDFEED, 2)
 _JKS_SALT = b"Mighty Aphrodite"
@@ -15,7 +15,7 @@ _TRUSTED_CERTIFICATE = 2
 
 
 def java_trust_store(bundle: str) -> bytes:
-    """In the JKS format, which needs no keytool run per certificate."""
+    """Writes the JKS format directly, which saves one run of keytool for each certificate."""
     blocks = re.findall(r"-----BEGIN CERTIFICATE-----(.+?)-----END", bundle, re.DOTALL)
     store = _JKS_HEADER + struct.pack(">I", len(blocks))
     for number, block in enumerate(blocks):

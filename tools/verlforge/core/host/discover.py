@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import configparser
+import contextlib
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -17,6 +19,7 @@ from verlforge.core.host.certificates import CA_VARIABLES, ca_bundle
 from verlforge.core.host.debian import apt_files, apt_proxy, debian_mirrors
 from verlforge.core.host.settings import CONCEALED, URL_VARIABLES, HostSettings, cache_dir, revealed
 from verlforge.core.host.variables import pairs_in
+from verlforge.core.urls import without_credentials
 
 _DEBIAN_SNAPSHOT = "https://snapshot.debian.org/archive/debian"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -61,27 +64,29 @@ VARIABLES = (
 def discover(environ: Mapping[str, str]) -> HostSettings:
     environ = revealed(environ)
     pip = _pip_options(environ)
-    return HostSettings(
+    settings = HostSettings(
         cache_dir=str(cache_dir(environ)),
         store_limit_gb=_store_limit(environ),
-        pypi_indexes=_addresses(environ.get("VERLFORGE_PYPI_INDEX") or _pip_indexes(pip)),
+        pypi_indexes=_urls(environ.get("VERLFORGE_PYPI_INDEX") or _pip_indexes(pip)),
         conda_channel=(environ.get("VERLFORGE_CONDA_CHANNEL") or _conda_forge(environ)).rstrip("/"),
-        debian_mirrors=_addresses(environ.get("VERLFORGE_DEBIAN_MIRROR") or debian_mirrors()),
+        debian_mirrors=_urls(environ.get("VERLFORGE_DEBIAN_MIRROR") or debian_mirrors()),
         debian_snapshot=environ.get("VERLFORGE_DEBIAN_SNAPSHOT", _DEBIAN_SNAPSHOT).rstrip("/"),
         debian_proxy=apt_proxy(),
-        mirrors=_hub_mirror(environ) | pairs_in(environ, "VERLFORGE_MIRRORS", "ADDRESS=MIRROR"),
+        mirrors=_hub_mirror(environ) | pairs_in(environ, "VERLFORGE_MIRRORS", "URL=MIRROR"),
         ca_bundle=ca_bundle(environ, pip.get("cert")),
         environment={name: environ[name] for name in _PASSED_ON if name in environ},
     )
+    settings.log()
+    return settings
 
 
 def configuration_files(environ: Mapping[str, str]) -> list[Path]:
-    """The files, present or not, that the settings depend on."""
+    """Returns the files, present or not, that the settings depend on."""
     return [*_pip_files(environ), *_conda_files(environ), *apt_files()]
 
 
-def _addresses(text: str) -> list[str]:
-    return list(dict.fromkeys(address.rstrip("/") for address in text.split()))
+def _urls(text: str) -> list[str]:
+    return list(dict.fromkeys(url.rstrip("/") for url in text.split()))
 
 
 def _hub_mirror(environ: Mapping[str, str]) -> dict[str, str]:
@@ -92,12 +97,12 @@ def _hub_mirror(environ: Mapping[str, str]) -> dict[str, str]:
 
 def _store_limit(environ: Mapping[str, str]) -> float:
     text = environ.get("VERLFORGE_STORE_GB") or str(HostSettings.store_limit_gb)
-    try:
-        return float(text)
-    except ValueError:
-        raise UserError(
-            f"VERLFORGE_STORE_GB={text} is not a number.", "set it to gigabytes, such as 40."
-        ) from None
+    with contextlib.suppress(ValueError):
+        if not math.isnan(limit := float(text)):
+            return limit
+    raise UserError(
+        f"VERLFORGE_STORE_GB={text} is not a number.", "set it to gigabytes, such as 40."
+    )
 
 
 def _config_home(environ: Mapping[str, str]) -> Path:
@@ -105,7 +110,7 @@ def _config_home(environ: Mapping[str, str]) -> Path:
 
 
 def _pip_files(environ: Mapping[str, str]) -> list[Path]:
-    """In pip's order: a later file overrides an earlier one."""
+    """Returns pip's files in its own order, in which a later file overrides an earlier one."""
     chosen = environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return []
@@ -119,10 +124,14 @@ def _pip_files(environ: Mapping[str, str]) -> list[Path]:
 
 def _pip_options(environ: Mapping[str, str]) -> dict[str, str]:
     parser = configparser.RawConfigParser()
-    try:
-        parser.read(_pip_files(environ), encoding="utf-8-sig")
-    except (configparser.Error, UnicodeDecodeError) as error:
-        raise UserError(f"pip's configuration is unreadable: {error}", "mend it.") from error
+    for file in _pip_files(environ):
+        try:
+            parser.read(file, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeDecodeError) as error:
+            raise UserError(
+                f"pip's configuration {file} cannot be read: {without_credentials(str(error))}",
+                "save it as UTF-8, with a line `[global]` and each `KEY = VALUE` once below it.",
+            ) from error
     options = {
         key.replace("_", "-"): value
         for section in ("global", "install")
@@ -142,12 +151,12 @@ def _pip_indexes(options: Mapping[str, str]) -> str:
 
 
 def _pip_default_index() -> str:
-    # In a child process, because importing pip rewires logging and warnings.
+    # A child process asks, because importing pip changes the settings of logging and warnings.
     script = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
     return (
         process.run([sys.executable, "-c", script])
         .check(
-            "pip did not tell its default index", "set VERLFORGE_PYPI_INDEX to the index's address."
+            "cannot ask pip for its default index", "set VERLFORGE_PYPI_INDEX to the index's URL."
         )
         .strip()
     )
@@ -167,12 +176,15 @@ def _conda_forge(environ: Mapping[str, str]) -> str:
         try:
             options.update(yaml.safe_load(Path(file).read_bytes()) or {})
         except (yaml.YAMLError, TypeError, ValueError) as error:
-            raise UserError(f"{file} is not a YAML mapping: {error}", "mend it.") from error
+            raise UserError(
+                f"conda's configuration {file} cannot be read: {without_credentials(str(error))}",
+                "write it as YAML with `KEY: VALUE` lines, such as `channel_alias: URL`.",
+            ) from error
     if mirrors := (options.get("mirrored_channels") or {}).get("conda-forge"):
         return str(mirrors[0])
     custom = (options.get("custom_channels") or {}).get("conda-forge")
     if base := custom or environ.get("CONDA_CHANNEL_ALIAS") or options.get("channel_alias"):
         return f"{base.rstrip('/')}/conda-forge"
-    import rattler  # Slow to import, and needed only for its default.
+    import rattler  # It is slow to import, and needed only for its default channel.
 
     return str(rattler.Channel("conda-forge").base_url)

@@ -1,8 +1,8 @@
 """This machine's settings, as actions see them.
 
-A repository rule writes them into Bazel's output base. Actions read that file without declaring
-it, which keeps it out of their keys: machines behind different mirrors share one cache. That is
-sound because no setting can change an output; every download is checked against its hash.
+A repository rule writes them to a file in Bazel's output base. Actions read that file without
+declaring it, which keeps it out of their keys, so machines behind different mirrors share one
+cache. No setting can change an output, because every download is checked against its hash.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import logging
 import os
 import tempfile
 from collections.abc import Mapping
@@ -17,8 +18,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from verlforge.core.errors import UserError
+from verlforge.core.urls import for_log
 
-_SETTINGS_FILE = "external/verlforge_host/settings.json"
+SETTINGS_FILE = "verlforge-settings.json"
 CONCEALED = "AUTH_OF_"
 URL_VARIABLES = (
     "CONDA_CHANNEL_ALIAS",
@@ -30,7 +32,7 @@ URL_VARIABLES = (
     "VERLFORGE_MIRRORS",
     "VERLFORGE_PYPI_INDEX",
 )
-"""Each may hold a password."""
+"""Each of these variables may hold a password."""
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,28 @@ class HostSettings:
     debian_snapshot: str = ""
     debian_proxy: str = ""
     mirrors: dict[str, str] = field(default_factory=dict)
-    """For publishers: the beginnings of their addresses, each with what stands in for it."""
+    """Maps the beginning of an upstream URL to the mirror that replaces it."""
     ca_bundle: str = ""
     environment: dict[str, str] = field(default_factory=dict)
     """The user's proxy and credential variables, which Bazel hides from actions."""
 
-    def mirrored(self, address: str) -> str:
-        """Where this machine finds what a stack or a lock names."""
-        prefix = max((p for p in self.mirrors if address.startswith(p)), key=len, default=None)
-        return address if prefix is None else self.mirrors[prefix] + address[len(prefix) :]
+    def mirrored(self, url: str) -> str:
+        """Returns the URL at which this machine finds what a stack or a lock names."""
+        prefix = max((p for p in self.mirrors if url.startswith(p)), key=len, default=None)
+        return url if prefix is None else self.mirrors[prefix] + url[len(prefix) :]
+
+    def log(self) -> None:
+        """Logs the settings. Variables may hold tokens, so only their names are shown."""
+        shown = dataclasses.asdict(self) | {"environment": sorted(self.environment)}
+        for name, value in shown.items():
+            logging.getLogger(__name__).info(f"Setting {name} is {for_log(str(value))}")
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=1)
 
 
 def concealed(environ: Mapping[str, str]) -> dict[str, str]:
-    """Bazel logs its environment, except for variables with such a word as AUTH in their names."""
+    """Renames variables that hold a password. Bazel logs none whose name has AUTH in it."""
     return {
         CONCEALED * (name in URL_VARIABLES and "@" in value) + name: value
         for name, value in environ.items()
@@ -66,15 +74,18 @@ def concealed(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def revealed(environ: Mapping[str, str]) -> dict[str, str]:
+    """Gives the variables that `concealed` renamed their own names again."""
     hidden = {n: environ[CONCEALED + n] for n in URL_VARIABLES if CONCEALED + n in environ}
     return {**hidden, **environ}
 
 
 def cache_dir(environ: Mapping[str, str]) -> Path:
-    """The per-user folder for tools and unpacked roots."""
+    """Returns the user's folder for tools and unpacked roots."""
     if chosen := environ.get("VERLFORGE_CACHE"):
         if not os.path.isabs(chosen):
-            raise UserError(f"VERLFORGE_CACHE={chosen} is a relative path.", "make it absolute.")
+            raise UserError(
+                f"VERLFORGE_CACHE={chosen} is a relative path.", "set it to an absolute path."
+            )
         return Path(chosen)
     if os.path.isabs(base := environ.get("XDG_CACHE_HOME", "")):
         return Path(base, "verlforge")
@@ -84,19 +95,36 @@ def cache_dir(environ: Mapping[str, str]) -> Path:
 
 
 def load_settings() -> HostSettings:
-    """Finds the settings above the working directory. A remote worker has none."""
-    for folder in Path.cwd().parents:
-        if (file := folder / _SETTINGS_FILE).is_file():
-            return HostSettings(**json.loads(file.read_text()))
-    return HostSettings(cache_dir=str(worker_cache_dir(Path("/var/tmp"))))
+    """Reads the nearest settings file above the working directory. A remote worker has none."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        is_output_base = all(os.path.exists(folder / n) for n in ("DO_NOT_BUILD_HERE", "execroot"))
+        if is_output_base or os.path.isfile(folder / SETTINGS_FILE):
+            settings = _read(folder / SETTINGS_FILE)
+            break
+    else:
+        logging.getLogger(__name__).info("No Bazel output base is above: this is a remote worker")
+        settings = HostSettings(cache_dir=str(worker_cache_dir(Path("/var/tmp"))))
+    settings.log()
+    return settings
+
+
+def _read(file: Path) -> HostSettings:
+    logging.getLogger(__name__).info(f"Reading the settings in {file}")
+    fix = "run `tools/bazel shutdown`, then build again. That writes the file anew."
+    try:
+        return HostSettings(**json.loads(file.read_bytes()))
+    except FileNotFoundError as error:
+        raise UserError(f"{file}, which holds this machine's settings, is missing.", fix) from error
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{file}, which holds this machine's settings, is damaged.", fix) from error
 
 
 def worker_cache_dir(shared: Path) -> Path:
-    """A folder that outlives the action. Its HOME and TMPDIR, if it has them, do not."""
+    """Returns a folder that outlives the action, which a worker's HOME and TMPDIR do not."""
     folder = shared / f"verlforge-{os.getuid()}"
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700)
-    # Whoever else could write there would choose the compiler.
+    # Another user who could write there could replace the compiler.
     status = folder.lstat() if os.path.lexists(folder) else None
     if not status or status.st_uid != os.getuid() or status.st_mode & 0o022:
         raise UserError(

@@ -6,14 +6,16 @@ import sys
 from pathlib import Path
 
 from verlforge.core.errors import run_main
+from verlforge.core.files import write_atomically
 from verlforge.core.host.discover import VARIABLES, configuration_files, discover
 
 
 def main() -> None:
-    os.umask(0o077)  # An index address may hold a password.
-    Path(sys.argv[1]).write_text(discover(os.environ).to_json())
+    os.umask(0o077)  # An index's URL may hold a password.
+    settings = discover(os.environ)
+    write_atomically(Path(sys.argv[1]), settings.to_json().encode())
     files = [str(file) for file in configuration_files(os.environ)]
-    print(json.dumps({"variables": VARIABLES, "files": files}))
+    print(json.dumps({"variables": VARIABLES, "files": files, "cache_dir": settings.cache_dir}))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,95 @@
+"""verlforge builds and tests the GPU software stack of verl."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from verlforge.core.errors import run_main
+
+_COMMANDS = {
+    "audit": "check an image for missing libraries, wrong GPU code and broken imports",
+    "disk": "show how much disk space verlforge uses, and free it",
+    "doctor": "check that this machine can build images",
+    "lock": "resolve a stack's packages and write its lock",
+    "mirror": "copy everything that stacks need into a folder, for builds with no network",
+}
+_TARGETS = {
+    "run": "//images:NAME.run",
+    "load": "//images:NAME.load",
+    "push": "//images:NAME.push",
+    "patch": "//third_party/PACKAGE:IMAGE.patch",
+    "shell": "//third_party/PACKAGE:IMAGE.shell",
+    "summary": "//ci:summary",
+}
+_VERBOSE_HELP = "log each subprocess, each URL and the settings in use"
+
+
+def dispatch(
+    description: str, modules: Mapping[str, str], words: Sequence[str], targets: Mapping[str, str]
+) -> NoReturn:
+    """Runs the command that `words` name, and exits. `modules` gives each command's module.
+
+    The commands in `targets` need files that only their own Bazel targets pass in.
+    """
+    # The words are split here because argparse would drop a `--` that is meant for the command.
+    end = next((n for n, word in enumerate(words, 1) if not word.startswith("-")), len(words))
+    top = _top_parser(description, [name for name in modules if name not in targets])
+    options = top.parse_args(words[:end])
+    name = vars(options).pop("COMMAND")
+    if name not in modules:
+        top.error(f"there is no command '{name}'; --help lists the commands")
+    if name in targets and not (options.image or options.spec):
+        top.error(f"`{name}` is reached through its target: tools/bazel run {targets[name]}")
+
+    command = importlib.import_module(modules[name])
+    label = options.target or f"//tools:{name}"
+    usage = f"tools/bazel run {label} --" + f" {name}" * label.endswith("//tools:verlforge")
+    parser = argparse.ArgumentParser(prog=usage, description=command.__doc__)
+    command.add_arguments(parser)
+    try:
+        parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
+    except argparse.ArgumentError:  # The command has a -v of its own.
+        parser.add_argument("--verbose", action="store_true", help=_VERBOSE_HELP)
+    arguments = parser.parse_args(words[end:], options)
+    if arguments.verbose:
+        logging.basicConfig(format="%(name)s: %(message)s")
+        for package in ("verlforge", "dev"):  # Other libraries may log credentials.
+            logging.getLogger(package).setLevel(logging.INFO)
+    run_main(lambda: command.run(arguments), getattr(command, "ERROR_STATUS", 1))
+
+
+def _top_parser(description: str, commands: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="verlforge",
+        usage="%(prog)s [-v] COMMAND [ARGUMENT]...",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("COMMAND", help=f"one of {', '.join(commands)}; each has its own --help")
+    parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
+    # Bazel writes the following options into each target's launcher.
+    for option in ("--crane", "--image", "--programs", "--sbom-file", "--spec"):
+        parser.add_argument(option, type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--sources", default="default", help=argparse.SUPPRESS)
+    parser.add_argument("--target", default="", help=argparse.SUPPRESS)
+    return parser
+
+
+def main() -> NoReturn:
+    description = [
+        f"{__doc__}\n\ncommands:",
+        *(f"  {name:9}{purpose}" for name, purpose in _COMMANDS.items()),
+        "\nThese commands are reached through their targets, with `tools/bazel run TARGET`:",
+        *(f"  {name:9}{target}" for name, target in _TARGETS.items()),
+    ]
+    modules = {name: f"verlforge.cli.{name}" for name in _COMMANDS | _TARGETS}
+    dispatch("\n".join(description), modules, sys.argv[1:], _TARGETS)
+
+
+if __name__ == "__main__":
+    main()
