@@ -1,4 +1,5 @@
 format: 1
+include: [../shared/verl_waivers.yaml]
 description: verl 0.9.1 with CUDA 13, flash-attention, TransformerEngine and vLLM
 vendor: cuda
 architectures: [sm_90]
@@ -91,27 +92,14 @@ audit:
       match: [/_ascend/, ops/cutedsl/, ops/cutile/]
       reason: These back ends are not its default, which is Triton.
     - check: names
-      package: verl
-      match: [verl/utils/qat/, strategies.base.async_calls, get_dynamic_data_context_parallel_groups]
-      reason: These options of verl suit no release that it can be installed with; see docs/images.md.
-    - check: names
       package: "*"
       match:
-        - maybe_post_process_fp8_weight_block
-        - maybe_log_cudagraph_partition
         - triton.tools.experimental_descriptor
         - pyarrow.PyExtensionType
       reason: This code is chosen only beside other versions than the image's.
     - check: names
       package: "*"
       match:
-        - flash_attn/ops/triton/
-        - torchvision.io.read_video
-        - mbridge/models/glm4_vl/inference/
-        - megatron/core/ssm/
-        - torch.nn.L2Norm
-        - vllm/model_executor/models/gemma4_unified.py
-        - vllm/tokenizers/grok2.py
         - flash_attn/cute/
         - ray/data/util/torch_utils.py
         - ray/llm/

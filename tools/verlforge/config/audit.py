@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from verlforge.config.fields import Name, matching
+from verlforge.config.fields import Count, Gigabytes, Name, matching
 from verlforge.config.yaml_file import Model
 
 Check = Literal["linking", "gpu-code", "one-stack", "imports", "names", "budget", "leaks"]
@@ -26,9 +26,9 @@ class Waiver(Model):
 
 
 class AuditSettings(Model):
-    max_size_gb: float | None = Field(default=None, gt=0)
+    max_size_gb: Gigabytes | None = None
     """Of the layers as they are stored and sent."""
-    max_layers: int = Field(default=125, gt=0)
+    max_layers: Count = Field(default=125, gt=0)
     """The default is the most that Docker mounts."""
     packages: list[Name] = []
     """Those whose every import is followed, besides verl and those that the stack names."""

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from verlforge.config.recipe import Recipe
+from verlforge.config.includes import combine, load_with_includes
+from verlforge.config.recipe import IncludedRecipe, Recipe
 from verlforge.config.source_set import SourceSet
-from verlforge.config.stack import LOCKED_KEYS, Stack, StackFile
+from verlforge.config.stack import LOCKED_KEYS, IncludedStack, Stack, StackFile
 from verlforge.config.workspace import is_borrowed
-from verlforge.config.yaml_file import load_yaml, merged
+from verlforge.config.yaml_file import load_yaml
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, read_lock
 
@@ -25,7 +24,7 @@ STACK_FILE = "stack.yaml"
 LOCK_FILE = "lock.json"
 RECIPE_FILE = "package.yaml"
 _MANUAL = "docs/stacks.md"
-_NEVER_APPENDED = ("architectures", "cmd")
+_INSTALL_SUFFIX = ":build.install"
 
 
 @dataclass(frozen=True)
@@ -50,22 +49,22 @@ class StackLocation:
 
 @dataclass(frozen=True)
 class Definition:
-    place: StackLocation
+    location: StackLocation
     stack: Stack
     recipes: Mapping[str, Recipe]
-    """By folder name, with the vendor's settings merged in."""
+    """The recipes by folder name, with the vendor's settings merged in."""
     lock_owners: list[StackLocation]
-    """The stack whose lock this one uses, then those that it extends and that have their own."""
+    """The stack whose lock this one uses, followed by its ancestors that have their own locks."""
     own: StackFile
-    """Without what it inherits. It cannot remove that, so only these patterns must match."""
+    """The stack's own and included settings. Only their patterns have to match something."""
 
     @property
     def name(self) -> str:
-        return self.place.name
+        return self.location.name
 
     @property
     def stack_file(self) -> Path:
-        return self.place.stack_file
+        return self.location.stack_file
 
     @property
     def lock_file(self) -> Path:
@@ -75,7 +74,7 @@ class Definition:
         return _recipe_files(self.stack)[folder]
 
     def requested(self) -> dict[str, str]:
-        """Digests of just the parts that decide what is locked. Order and comments do not."""
+        """Returns a digest of each part that decides what is locked, whatever its lists' order."""
         keys = set(LOCKED_KEYS - {"native", "native_if_locked", "vendor"})
         parts: dict[str, Any] = self.stack.model_dump(include=keys, exclude_defaults=True)
         resolved: dict[str, Any] = {
@@ -87,10 +86,12 @@ class Definition:
         for folder, recipe in self.recipes.items():
             part = recipe.model_dump(include=resolved, exclude_defaults=True)
             parts[str(THIRD_PARTY / folder)] = {k: v for k, v in part.items() if v != {}}
+            # As one text, the commands keep their order.
+            parts[f"{THIRD_PARTY / folder}{_INSTALL_SUFFIX}"] = json.dumps(recipe.build.install)
         return {key: digest_of(part) for key, part in parts.items()}
 
     def as_locked(self, lock: Lock) -> Definition:
-        """Without those packages of `native_if_locked` that were added after the lock was made."""
+        """Leaves out the packages of `native_if_locked` that are newer than the lock."""
         always = {name.partition("/")[0] for name in self.stack.native}
         recipes = {
             folder: recipe
@@ -106,17 +107,24 @@ class Definition:
                 f"{self.stack_file} has no lock.", f"{source_set.how_to_lock(self.name)} {commit}"
             )
         lock = read_lock(self.lock_file)
-        requested = self.as_locked(lock).requested()
-        if changed := sorted({key for key, _ in requested.items() ^ lock.requested.items()}):
+        if changed := _changed_parts(self.as_locked(lock).requested(), lock.requested):
+            names = ", ".join(f"`{name}`" for name in changed)
             raise UserError(
-                f"{self.lock_file} is stale: {', '.join(changed)} changed.",
+                f"{self.lock_file} is out of date because {names} changed.",
                 f"run {source_set.lock_command(self.name)} {commit}",
             )
         return lock
 
 
+def _changed_parts(requested: Mapping[str, str], locked: Mapping[str, str]) -> list[str]:
+    """A recipe's `build.install` is compared only if both sides have it. Older locks do not."""
+    changed = {key for key, _ in requested.items() ^ locked.items()}
+    on_one_side = requested.keys() ^ locked.keys()
+    return sorted(changed - {key for key in on_one_side if key.endswith(_INSTALL_SUFFIX)})
+
+
 def stack_names() -> list[str]:
-    """Of every source set."""
+    """Returns the names of the stacks of every source set."""
     patterns = (f"*/{source_set.own(Path(STACK_FILE))}" for source_set in SourceSet)
     return sorted({file.parent.name for pattern in patterns for file in IMAGES.glob(pattern)})
 
@@ -126,78 +134,79 @@ def own_stack_names() -> list[str]:
 
 
 def stacks_with_locks(source_set: SourceSet) -> list[str]:
-    """Those with a lock of their own in this source set."""
-    places = [StackLocation(name, source_set) for name in own_stack_names()]
+    """Returns the names of the stacks that have a lock of their own in this source set."""
+    locations = [StackLocation(name, source_set) for name in own_stack_names()]
     return [
-        place.name
-        for place in places
-        if place.stack_file.exists()
-        and load_definition(place.name, source_set).lock_owners[0] == place
+        location.name
+        for location in locations
+        if location.stack_file.exists()
+        and load_definition(location.name, source_set).lock_owners[0] == location
     ]
 
 
 def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Definition:
     files = _lineage(StackLocation.of(name, source_set), source_set)
-    place = next(iter(files))
+    location = next(iter(files))
     stack = _combined(files)
     recipes = {}
     for folder, file in _recipe_files(stack).items():
         if not file.is_file():
             known = ", ".join(sorted(f.parent.name for f in THIRD_PARTY.glob(f"*/{RECIPE_FILE}")))
             raise UserError(
-                f"{place.stack_file}: native: there is no {file}.",
+                f"{location.stack_file}: native: there is no {file}.",
                 f"name one of {known}, or add the package as docs/native-packages.md shows.",
             )
-        recipe = load_yaml(file, Recipe, "docs/native-packages.md")
+        recipe = load_with_includes(file, Recipe, IncludedRecipe, "docs/native-packages.md")
         recipes[folder] = recipe.for_vendor(stack.vendor)
     lock_owners = [at for at, own in files.items() if own.model_fields_set & LOCKED_KEYS]
-    return Definition(place, stack, recipes, lock_owners, files[place])
+    return Definition(location, stack, recipes, lock_owners, files[location])
 
 
-def _lineage(place: StackLocation, source_set: SourceSet) -> dict[StackLocation, StackFile]:
-    """A stack's file, then the one that it extends, and so on."""
+def load_stack_file(path: Path) -> StackFile:
+    """Reads a stack file at any path with what it includes, but not with what it extends."""
+    return load_with_includes(path, StackFile, IncludedStack, _MANUAL, confined=False)
+
+
+def _lineage(location: StackLocation, source_set: SourceSet) -> dict[StackLocation, StackFile]:
+    """Reads a stack's file, then the one that it extends, and so on."""
     files: dict[StackLocation, StackFile] = {}
     while True:
         if (
-            not place.stack_file.exists()
-            and StackLocation(place.name, SourceSet.UPSTREAM).stack_file.exists()
+            not location.stack_file.exists()
+            and StackLocation(location.name, SourceSet.UPSTREAM).stack_file.exists()
         ):
             raise UserError(
-                f"the stack {place.name} needs sources that the default registries lack.",
-                "add --config=upstream; see docs/upstream.md.",
+                f"the stack {location.name} needs sources that the default registries lack.",
+                "add --config=upstream to the command; docs/upstream.md says what that needs.",
             )
-        files[place] = load_yaml(place.stack_file, StackFile, _MANUAL)
-        if not (parent := files[place].extends):
+        files[location] = load_with_includes(location.stack_file, StackFile, IncludedStack, _MANUAL)
+        if not (parent := files[location].extends):
             return files
-        child = place
-        place = StackLocation.of(parent, SourceSet.DEFAULT if parent == child.name else source_set)
-        if place in files or parent not in stack_names():
+        child = location
+        location = StackLocation.of(
+            parent, SourceSet.DEFAULT if parent == child.name else source_set
+        )
+        if location in files or parent not in stack_names():
             raise UserError(
                 f"{child.stack_file}: extends: {parent} "
-                + ("leads back here." if place in files else "is not a stack."),
+                + ("leads back here." if location in files else "is not a stack."),
                 f"name another one of {', '.join(stack_names())}.",
             )
 
 
 def _combined(files: Mapping[StackLocation, StackFile]) -> Stack:
     file = next(iter(files)).stack_file
-    if len(files) == 1:
-        return load_yaml(file, Stack, _MANUAL)  # Its errors have line numbers.
-    keys: dict[str, Any] = {}
-    for own in (each.model_dump(exclude_unset=True) for each in reversed(list(files.values()))):
-        for inherited in keys.get("audit", {}).get("waivers", []):
-            inherited["optional"] = True  # A stack cannot remove it.
-        keys = merged(keys, own) | {key: own[key] for key in _NEVER_APPENDED if key in own}
-    try:
-        return Stack.model_validate(keys)
-    except ValidationError as error:
-        detail = error.errors()[0]
-        cause = ": ".join([*map(str, detail["loc"]), detail["msg"].removeprefix("Value error, ")])
-        raise UserError(f"{file}: {cause}.", "make it suit the stack that it extends.") from error
+    if len(files) == 1 and not load_yaml(file, StackFile, _MANUAL).include:
+        return load_yaml(file, Stack, _MANUAL)  # These errors have line numbers.
+    layers = [each.model_dump(exclude_unset=True) for each in reversed(list(files.values()))]
+    for inherited in layers[:-1]:
+        for waiver in inherited.get("audit", {}).get("waivers", []):
+            waiver["optional"] = True  # A stack cannot remove a waiver that it inherits.
+    return combine(layers, Stack, file)
 
 
 def _recipe_files(stack: Stack) -> dict[str, Path]:
-    """By folder. Of two recipes of one folder, the later is taken."""
+    """Maps each folder to its recipe file. Of two recipes in one folder, the later one wins."""
     pairs = (name.partition("/")[::2] for name in [*stack.native_if_locked, *stack.native])
     return {
         folder: THIRD_PARTY / folder / (f"{recipe}.yaml" if recipe else RECIPE_FILE)
@@ -216,15 +225,15 @@ def _unordered(part: Any) -> Any:
 
 
 def build_set(name: str) -> str:
-    """The name of the lock's set that holds one build's source and root."""
+    """Returns the name of the lock's set that holds one build's source and root."""
     return f"build:{name}"
 
 
 def downloads_set(name: str) -> str:
-    """The name of the lock's set that holds one build's `downloads`."""
+    """Returns the name of the lock's set that holds one build's `downloads`."""
     return f"downloads:{name}"
 
 
 def sources_set(name: str) -> str:
-    """The name of the lock's set that holds one build's `sources`."""
+    """Returns the name of the lock's set that holds one build's `sources`."""
     return f"sources:{name}"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from verlforge.core.urls import filename_of, without_credentials
 
@@ -85,6 +85,9 @@ def _absolute_path(text: str) -> str:
 
 
 Vendor = Literal["cpu", "rocm", "cuda"]
+Gigabytes = Annotated[float, Field(gt=0, le=1 << 16)]
+"""The limit keeps the megabytes of 16 parallel jobs within Starlark's 32-bit integers."""
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
 PythonRequirement = Annotated[str, AfterValidator(_requirement)]
 WheelRequest = Annotated[str, AfterValidator(_wheel_request)]
 Url = Annotated[str, AfterValidator(_address)]

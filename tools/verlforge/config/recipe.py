@@ -11,6 +11,7 @@ from verlforge.config.fields import (
     CondaRequest,
     DebRequest,
     FolderFile,
+    Gigabytes,
     GitUrl,
     ImagePath,
     Name,
@@ -21,7 +22,8 @@ from verlforge.config.fields import (
     Vendor,
     matching,
 )
-from verlforge.config.yaml_file import Format, Model, merged
+from verlforge.config.includes import Includer, NotIncludable
+from verlforge.config.yaml_file import Model, merged
 
 _RELEASE = r"[A-Za-z0-9][\w.-]*==[\w.!+]+"
 Release = Annotated[str, matching(_RELEASE, "NAME==VERSION")]
@@ -108,7 +110,7 @@ class Build(Model):
     """The cores on which a sharded build is recorded and replayed."""
     unsharded: list[str] = []
     """Patterns of source files to compile in place, because the build runs what they become."""
-    memory_gb: float = Field(default=1.0, gt=0)
+    memory_gb: Gigabytes = 1.0
     """What one compiler run needs. Bazel starts no more of them than fit."""
 
 
@@ -128,8 +130,7 @@ class Settings(Model):
     """A folder of the image that gets the patched source."""
 
 
-class Recipe(Settings):
-    format: Format
+class Recipe(Settings, Includer):
     source: Source
     vendors: dict[Vendor, Settings] = {}
     """Settings for one vendor. Lists are appended and mappings updated."""
@@ -137,3 +138,7 @@ class Recipe(Settings):
     def for_vendor(self, vendor: Vendor) -> Recipe:
         special = self.vendors.get(vendor, Settings()).model_dump(exclude_unset=True)
         return Recipe.model_validate(merged(self.model_dump(exclude={"vendors"}), special))
+
+
+class IncludedRecipe(Recipe):
+    source: NotIncludable = None

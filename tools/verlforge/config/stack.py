@@ -18,7 +18,8 @@ from verlforge.config.fields import (
     WheelRequest,
     matching,
 )
-from verlforge.config.yaml_file import Format, Model
+from verlforge.config.includes import Includer, NotIncludable
+from verlforge.config.yaml_file import Model
 
 LOCKED_KEYS = frozenset(
     {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
@@ -51,10 +52,9 @@ class PruneRule(Model):
         return self
 
 
-class StackFile(Model):
+class StackFile(Includer):
     """One file's keys. What it lacks may come from the stack that it extends."""
 
-    format: Format
     extends: Name | None = None
     description: str = ""
     """Becomes the image's description label."""
@@ -95,6 +95,10 @@ class StackFile(Model):
     layers: dict[Name, list[str]] = {}
     """Layers of your own: a name and patterns of package names. The first match wins."""
     audit: AuditSettings = AuditSettings()
+
+
+class IncludedStack(StackFile):
+    extends: NotIncludable = None
 
 
 class Stack(StackFile):

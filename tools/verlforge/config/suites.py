@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from verlforge.config.fields import FolderFile, Name, matching
+from verlforge.config.fields import Count, FolderFile, Gigabytes, Name, matching
 from verlforge.config.verl_config import MANUAL, HubName
 from verlforge.config.yaml_file import Format, Model, load_yaml
 
@@ -13,11 +13,11 @@ Reason = Annotated[str, matching(r"(?s).*\S.*", "a reason")]
 
 
 class FileRecord(Model):
-    cases: int = Field(default=1, ge=1)
+    cases: Count = Field(default=1, ge=1)
     """How many must pass."""
-    cpus: int = Field(default=1, ge=1)
-    memory_gb: float = Field(default=1.5, gt=0)
-    gpus: int = Field(default=0, ge=0)
+    cpus: Count = Field(default=1, ge=1)
+    memory_gb: Gigabytes = 1.5
+    gpus: Count = 0
     """With any, the file belongs to the GPU suite."""
     timeout: Literal["short", "moderate", "long", "eternal"] = "moderate"
     slow: bool = False

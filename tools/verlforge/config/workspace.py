@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 VERLFORGE = Path(__file__).resolve().parents[3]
+SHARED_FOLDERS = ("images", "third_party")
+"""Another workspace sees verlforge's entries of these folders beside its own."""
 
 
 @contextlib.contextmanager
 def inside(workspace: Path) -> Iterator[bool]:
-    """Makes the workspace the working directory, and says whether it is another one than ours.
+    """Changes into a workspace, and yields whether it is a user's rather than verlforge's own.
 
-    For another one, that is a folder of links: to its own stacks and packages, and to those of
-    verlforge's whose names it does not use.
+    For a user's workspace, the working directory is a view: a temporary folder of links to the
+    user's stacks and packages, and to those of verlforge whose names the user has not taken.
     """
     workspace = workspace.resolve()
     if workspace == VERLFORGE:
@@ -22,7 +24,7 @@ def inside(workspace: Path) -> Iterator[bool]:
         return
     with tempfile.TemporaryDirectory() as view, contextlib.chdir(view):
         Path("ci").symlink_to(workspace / "ci")
-        for top in ("images", "third_party"):
+        for top in SHARED_FOLDERS:
             Path(top).mkdir()
             folders = {f.name: f for at in (VERLFORGE, workspace) for f in at.glob(f"{top}/*/")}
             for name, folder in folders.items():
@@ -31,10 +33,5 @@ def inside(workspace: Path) -> Iterator[bool]:
 
 
 def is_borrowed(folder: Path) -> bool:
-    """Whether another workspace has this folder of images/ or third_party/ from verlforge."""
+    """Says whether a folder in the view of a user's workspace is one of verlforge's own."""
     return folder.is_symlink() and folder.readlink() == VERLFORGE / folder
-
-
-def label_prefix(folder: Path) -> str:
-    """What the labels of that folder's targets start with."""
-    return "@verlforge" * is_borrowed(folder)

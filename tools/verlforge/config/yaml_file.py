@@ -13,9 +13,9 @@ from verlforge.core.errors import UserError
 
 
 class Model(pydantic.BaseModel):
-    """Refuses unknown keys. A key with nothing after it counts as absent."""
+    """A part of a YAML file. Unknown keys are refused, and a key with no value counts as absent."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -23,7 +23,7 @@ class Model(pydantic.BaseModel):
         if not isinstance(data, dict):
             return data
         for key in data:
-            # Even where other programs' keys are welcome, a misspelt one of ours is not.
+            # A file that may hold other programs' keys must still not misspell one of ours.
             misspelt = difflib.get_close_matches(key.lower(), list(cls.model_fields), cutoff=0.85)
             if key not in cls.model_fields and (cls.model_config["extra"] == "forbid" or misspelt):
                 raise _UnknownKeyError(key, list(cls.model_fields))
@@ -48,7 +48,7 @@ Format = Annotated[int, pydantic.AfterValidator(_is_format_one)]
 
 
 def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
-    """Every scalar stays text until the model converts it, so 3.10, 007 and TRUE are kept."""
+    """Reads a file. Scalars stay text until the model converts them, so 3.10 and 007 are kept."""
     fix = f"edit that line; {manual} describes the file."
     try:
         data, root = parse_yaml(path, fix)
@@ -58,6 +58,11 @@ def load_yaml[M: Model](path: Path, model: type[M], manual: str) -> M:
         return model.model_validate(data)
     except pydantic.ValidationError as error:
         raise UserError("\n".join(_describe(error, root, path)), fix) from error
+
+
+def position_of(path: Path, location: Sequence[str | int]) -> str:
+    """Returns FILE:LINE of the value that these keys lead to, in a file that `load_yaml` read."""
+    return f"{path}:{_line_of(parse_yaml(path, '')[1], location)}"
 
 
 def merged(common: Any, special: Any) -> Any:
@@ -79,6 +84,7 @@ def _describe(error: pydantic.ValidationError, root: yaml.Node | None, path: Pat
 
 _MESSAGES: Mapping[str, str] = {
     "missing": "this key is required",
+    "finite_number": "expected a finite number",
     "model_type": "expected `key: value` lines",
     "dict_type": "expected `key: value` lines",
     "list_type": "expected a list, one `- item` per line",

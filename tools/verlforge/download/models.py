@@ -1,14 +1,23 @@
 """Finds a pinned model's files and links them into the tree, so that nothing is copied."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from verlforge.core.action import Spec, run_action
+from verlforge.core.action import run_action
 from verlforge.core.errors import UserError
 from verlforge.core.files import sha256_of
 from verlforge.core.host.settings import load_settings
 from verlforge.core.model_pin import Pin, PinnedFile
 from verlforge.download.hub import Hub, HubError
+
+
+@dataclass(frozen=True)
+class LinkSpec:
+    pin: Pin
+    ci_cache: str
+    outputs: dict[str, Path]
+    """Maps each of the pin's files to the link that is made for it."""
 
 
 class _Search:
@@ -90,11 +99,11 @@ def find_files(pin: Pin, ci_cache: str, hub: Hub) -> dict[str, Path]:
     return {file.path: search.find(file) for file in pin.files}
 
 
-def link_tree(spec: Spec) -> None:
+def link_tree(spec: LinkSpec) -> None:
     """Bazel follows the links, so it notices when what they point to changes or goes."""
-    found = find_files(Pin.from_json(spec["pin"]), spec["ci_cache"], Hub(load_settings()))
-    for path, output in spec["outputs"].items():
-        Path(output).symlink_to(found[path])
+    found = find_files(spec.pin, spec.ci_cache, Hub(load_settings()))
+    for path, output in spec.outputs.items():
+        output.symlink_to(found[path])
 
 
 if __name__ == "__main__":

@@ -1,24 +1,19 @@
-"""verl's source when it is not the image's own: a git commit, or a developer's checkout."""
+"""Downloads the git commit of verl that the suites test in place of the image's own verl."""
 
-import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from dataclasses import dataclass
 from pathlib import Path
 
-from verlforge.core.action import Spec, run_action
+from verlforge.core.action import run_action
 from verlforge.core.host.settings import HostSettings, load_settings
 from verlforge.download.git import GitTree
 from verlforge.sandbox.store import Store
 
 
-def find_tests(folder: Path, models: Sequence[str] = ()) -> dict[str, list[str]]:
-    """Each test file below `folder`, with those of `models` that its text names."""
-    found = {}
-    for file in sorted(folder.rglob("*.py")):
-        if fnmatchcase(file.name, "test_*.py") or fnmatchcase(file.name, "*_test.py"):
-            words = set(re.findall(r"[\w.-]*\w", file.read_text(errors="replace")))
-            found[str(file.relative_to(folder))] = [m for m in models if m.split("/")[1] in words]
-    return found
+@dataclass(frozen=True)
+class CommitSpec:
+    url: str
+    commit: str
+    output: Path
 
 
 def git_tree(url: str, revision: str, settings: HostSettings, store: Store) -> GitTree:
@@ -26,13 +21,13 @@ def git_tree(url: str, revision: str, settings: HostSettings, store: Store) -> G
     return GitTree(url, revision, settings, store, fix)
 
 
-def fetch_commit(spec: Spec) -> None:
-    """The commit's hash is what vouches for the content. A plain clone has no submodules either."""
+def download_commit(spec: CommitSpec) -> None:
+    """The commit's hash verifies the content. Submodules are left out, as in a plain clone."""
     settings = load_settings()
     with Store(settings) as store:
-        tree = git_tree(spec["url"], spec["commit"], settings, store)
-        tree.write_archive(Path(spec["output"]), with_submodules=False)
+        tree = git_tree(spec.url, spec.commit, settings, store)
+        tree.write_archive(spec.output, with_submodules=False)
 
 
 if __name__ == "__main__":
-    run_action(fetch=fetch_commit)
+    run_action(fetch=download_commit)

@@ -1,4 +1,4 @@
-"""Tells how a folder has changed, with a git repository that lies outside it."""
+"""Asks git about local folders: which files they hold, and how they have changed."""
 
 import os
 import re
@@ -8,11 +8,20 @@ from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.download.git import NO_CONVERSIONS
 
-_LITTER = ("*.rej", "*.orig", "*~", ".*.sw?", "*.pyc")
+_TEMPORARY_FILES = ("*.rej", "*.orig", "*~", ".*.sw?", "*.pyc")
+
+
+def tracked_files(folder: Path) -> set[str]:
+    """Lists what git tracks in a checkout, and what it would add. A submodule is one entry."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listing = process.run(command, cwd=folder).check(
+        f"git cannot list the files of {folder}", "check that `git status` works there."
+    )
+    return {name.rstrip("/") for name in listing.split("\0") if name}
 
 
 class Snapshots:
-    """Notes `source` as it is now. It must have moved to `work`/src when it is compared."""
+    """Records `source` as it is now. Move it to `work`/src before calling `difference`."""
 
     def __init__(self, source: Path, work: Path) -> None:
         self._work = work
@@ -34,7 +43,12 @@ class Snapshots:
 
     def _tree(self, source: Path) -> str:
         self._git(
-            source, "add", "--all", "--force", ".", *(f":(glob,exclude)**/{p}" for p in _LITTER)
+            source,
+            "add",
+            "--all",
+            "--force",
+            ".",
+            *(f":(glob,exclude)**/{p}" for p in _TEMPORARY_FILES),
         )
         return self._git(source, "write-tree").strip()
 
@@ -46,4 +60,4 @@ class Snapshots:
             "GIT_WORK_TREE": str(source),
         }
         result = process.run(["git", *arguments], env=env, cwd=source)
-        return result.check("git cannot compare the source", "install git, which this needs.")
+        return result.check("git cannot compare the source", "install git, and put it on PATH.")

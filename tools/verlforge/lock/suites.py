@@ -11,11 +11,12 @@ from verlforge.config.suite_lock import (
     write_suite_lock,
 )
 from verlforge.config.suites import load_catalog
+from verlforge.config.test_files import find_tests
 from verlforge.config.verl_config import VerlConfig, load_config
 from verlforge.core.errors import UserError, report
 from verlforge.core.model_pin import Pin
 from verlforge.download.hub import DATASET_CARD, Hub
-from verlforge.download.verl_source import find_tests, git_tree
+from verlforge.download.verl_source import git_tree
 from verlforge.lock.context import LockContext, Upgrade
 
 _SOURCE_NAME = "verl"
