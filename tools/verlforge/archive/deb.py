@@ -37,7 +37,7 @@ def deb_entries(deb: Path) -> Iterator[Entry]:
         listed.append(f"/{entry.path}")
         yield _under_usr(entry)
         if entry.kind is Kind.FOLDER and f"{entry.path}/" in _MERGED_INTO_USR:
-            # Before Debian 13 and Ubuntu 24.04 the installer made these links, and no package.
+            # Before Debian 13 and Ubuntu 24.04 the installer made these links itself.
             yield Entry(entry.path, Kind.SYMLINK, 0o777, target=f"usr/{entry.path}")
     fields = email.message_from_bytes(b"".join(control_files(deb)["control"].chunks))
     suffix = f":{fields['Architecture']}" if fields["Multi-Arch"] == "same" else ""

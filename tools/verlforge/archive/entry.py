@@ -11,7 +11,7 @@ from typing import IO
 from verlforge.core.files import CHUNK_SIZE
 
 EPOCH = 946684800
-"""The time of every file and the clock of every build: 2000-01-01. Zip files begin in 1980."""
+"""Every file and build gets this time, 2000-01-01. Zip files cannot hold a time before 1980."""
 
 
 # Linux takes 4096 bytes, which must also hold the folder that a tree lies in.
@@ -89,7 +89,7 @@ def read_chunks(stream: IO[bytes]) -> Iterator[bytes]:
 class _BoundedMember(tarfile.TarInfo):
     """tarfile reads a header's extension into memory, however large it claims to be."""
 
-    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # Meant to be overridden.
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # A documented hook.
         if self.size < 0 or (self.type in _EXTRA_HEADERS and self.size > _MAX_HEADER_BYTES):
             raise MalformedPackageError(f"a header claims {self.size} bytes")
         return super()._proc_member(archive)  # type: ignore[misc,no-any-return]

@@ -20,10 +20,10 @@ def whiteout(path: str) -> Entry:
 
 
 class LayerStacker(TreeWriter):
-    """Gives the files that a container would see."""
+    """Applies layers in turn, so that the folder holds the files that a container would see."""
 
     def link_all(self, tree: Path, folder: str = "") -> None:
-        """Starts from another tree, sharing its files. Nothing here writes into an existing one."""
+        """Hard-links another tree's files. That is safe because no file is changed in place."""
         for child in os.scandir(tree / folder):
             path = posixpath.join(folder, child.name)
             if child.is_dir(follow_symlinks=False):
@@ -33,9 +33,9 @@ class LayerStacker(TreeWriter):
                 os.link(child.path, f"{self._base}/{path}", follow_symlinks=False)
 
     def stack(self, layer: Iterable[Entry]) -> None:
-        self.write(self._making_room(layer))
+        self.write(self._clearing_paths(layer))
 
-    def _making_room(self, layer: Iterable[Entry]) -> Iterator[Entry]:
+    def _clearing_paths(self, layer: Iterable[Entry]) -> Iterator[Entry]:
         own = {""}  # A whiteout hides only what lower layers hold.
         for entry in layer:
             folder, name = posixpath.split(entry.path)
@@ -76,5 +76,5 @@ class LayerStacker(TreeWriter):
             for parent, _, _ in os.walk(whole):
                 self._folders.remove(os.path.relpath(parent, self._base))
             remove_tree(whole)
-        elif posixpath.dirname(path) in self._folders:  # So never through a link.
+        elif posixpath.dirname(path) in self._folders:  # This never follows a link.
             whole.unlink(missing_ok=True)

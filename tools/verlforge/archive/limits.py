@@ -1,4 +1,4 @@
-"""What no real archive exceeds. Sizes are checked as declared, before any content is read."""
+"""Limits that no real archive exceeds. Declared sizes are checked before any content is read."""
 
 import zipfile
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ MAX_BYTES_IN_MEMORY = 256 * 10**6
 
 
 class Allowance:
-    """That of one archive of the given size."""
+    """Counts the entries and bytes of one archive, and raises when they exceed a limit."""
 
     def __init__(self, archive_bytes: int) -> None:
         self._archive_bytes = archive_bytes
@@ -34,7 +34,7 @@ class Allowance:
 
 
 def limited_tar_entries(stream: IO[bytes], archive_bytes: int) -> Iterator[Entry]:
-    """For a stream that comes out of a compressed archive of that size."""
+    """Reads a tar stream within the limits. `archive_bytes` is its size when compressed."""
     allowance = Allowance(archive_bytes)
     for entry in tar_entries(stream):
         allowance.take(entry.size if entry.kind is Kind.FILE else 0)

@@ -54,13 +54,13 @@ def reading(package: Path) -> Iterator[None]:
             raise
         raise UserError(
             f"{package.name} cannot be unpacked: {error}.",
-            "the file is faulty as published, or beyond docs/limits.md. Pin another version of it "
-            "and lock again.",
+            "the upstream file is faulty, or exceeds a limit in docs/limits.md. Pin another "
+            "version of it, then run `tools/bazel run //images:lock`.",
         ) from error
 
 
 def _checked(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Paths are also made from a package's metadata, such as the names of its scripts."""
+    """Checks each path again, since some come from metadata, such as the names of scripts."""
     try:
         for entry in entries:
             if relative_path(entry.path) != entry.path:

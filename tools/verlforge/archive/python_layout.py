@@ -14,7 +14,7 @@ class PythonLayout:
     prefix: str = "opt/conda"
     version: str = "3.12"
     site: str = ""
-    """With `program`, for a base image's Python, which need not be laid out as conda's is."""
+    """This and `program` are set for a base image's Python, whose layout may not be conda's."""
     program: str = ""
 
     @property
@@ -31,7 +31,7 @@ class PythonLayout:
 
     @property
     def interpreter(self) -> str:
-        """Absolute, as a script's first line needs it."""
+        """This path is absolute, because a script's first line needs that."""
         return f"/{self.program}" if self.program else f"/{self.scripts}/python{self.version}"
 
     @property

@@ -2,6 +2,7 @@
 
 import tarfile
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from verlforge.archive.entry import EPOCH, Entry, Kind
 
@@ -31,3 +32,8 @@ def tar_chunks(entries: Iterable[Entry], gnu: bool = False) -> Iterator[bytes]:
         yield from entry.chunks
         yield padding(entry)
     yield END_OF_ARCHIVE
+
+
+def write_tar(path: Path, entries: Iterable[Entry]) -> None:
+    with path.open("wb") as output:
+        output.writelines(tar_chunks(entries))

@@ -66,7 +66,7 @@ class TreeWriter:
 
 
 def folder_entries(folder: Path, prefix: str) -> Iterator[Entry]:
-    """The files and links of a folder, in a fixed order, with `prefix` in place of its path."""
+    """Yields a folder's files and links in a fixed order, with `prefix` in place of its path."""
     for path in sorted(folder.iterdir()):
         yield from path_entries(path, f"{prefix}/{path.name}")
 
@@ -76,7 +76,7 @@ def path_entries(path: Path, name: str) -> Iterator[Entry]:
         yield Entry(name, Kind.SYMLINK, 0o777, target=os.readlink(path))
     elif path.is_dir():
         yield from folder_entries(path, name)
-    else:
+    elif path.is_file():  # FIFOs and sockets are left out, since reading one could block.
         status = path.stat()
         with path.open("rb") as stream:
             mode = plain_mode(status.st_mode)

@@ -1,83 +1,84 @@
 """Opens a package's patched source for editing, and writes the changes back as a patch."""
 
 import argparse
+import dataclasses
 import os
 import re
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from verlforge.cli.shell import open_spec
 from verlforge.config.recipe_text import with_patch
 from verlforge.core import process
-from verlforge.core.action import Spec
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.action import read_spec
+from verlforge.core.errors import UserError, report
 from verlforge.core.files import remove_tree, write_atomically
 from verlforge.core.host.settings import load_settings
 from verlforge.core.process import leave_interrupts_to_children
 from verlforge.download.worktree import Snapshots
 from verlforge.native.build_root import BuildRoot
-from verlforge.native.debug import open_spec
-from verlforge.native.source import add_source, apply_patch
+from verlforge.native.source import add_source, apply_patch, source_folder
+from verlforge.plan.native_specs import Build, Patch, Root
 from verlforge.sandbox.store import Store
 
 
-def _arguments(label: str) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog=f"tools/bazel run {label} --", description=__doc__)
-    parser.add_argument("name", metavar="NAME", help="a new patch, or one to go on editing")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", type=_name, help="a new or an existing patch")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="default: your shell")
-    arguments = parser.parse_args(sys.argv[2:])
-    if not re.fullmatch(r"\w[\w.+-]*", arguments.name, re.ASCII) or ".." in arguments.name:
-        parser.error("NAME may have letters, digits, '_', '.', '+' and '-'")
-    return arguments
 
 
-def main() -> None:
-    spec, settings = open_spec(), load_settings()
-    label = spec["label"].removesuffix(".spec")
-    arguments = _arguments(f"{label.lstrip('@')}.patch")
-    if not label.lstrip("@").startswith("//"):
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", text, re.ASCII) or ".." in text:
+        raise argparse.ArgumentTypeError("NAME may have letters, digits, '_', '.', '+' and '-'")
+    return text
+
+
+def run(arguments: argparse.Namespace) -> None:
+    spec, settings = open_spec(arguments.spec), load_settings()
+    source, workspace = spec.build.source, Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
+    if not spec.in_main_workspace:
         raise UserError(
-            f"{spec['origin']} is verlforge's own.",
+            f"{source.origin} is verlforge's own.",
             "copy its folder into your third_party/, where it takes the place of verlforge's.",
         )
-    recipe = Path(os.environ["BUILD_WORKSPACE_DIRECTORY"], spec["origin"])
+    recipe, listed = workspace / source.origin, source.patches
     filename = arguments.name.removesuffix(".patch") + ".patch"
-    listed = [Path(path) for path in spec["patches"]]
-    old = next((path for path in listed if path.name == filename), None)
-    target = recipe.parents[2] / old if old else recipe.parent / "patches" / filename
+    old = next((patch for patch in listed if Path(patch.name).name == filename), None)
+    target = workspace / old.name if old else recipe.parent / "patches" / filename
     if target.exists() and not old:
         raise UserError(f"{target} exists, and this build does not apply it.", "give another name.")
 
-    # Not in the store, which would delete the edits after a failure.
+    # The edits stay outside the store, which would delete them after a failure.
     (edits := Path(settings.cache_dir, "edits")).mkdir(exist_ok=True)
     work = Path(tempfile.mkdtemp(dir=edits, prefix=f"{recipe.parent.name}-"))
     with Store(settings) as store:
-        snapshots = _unpack(spec, store, listed[: listed.index(old)] if old else listed, old, work)
+        earlier = listed[: listed.index(old)] if old else listed
+        snapshots = _unpack(spec.build, store, earlier, old, work)
     try:
         _edit(arguments.command, work / "src")
-        _save(snapshots.difference(), target, recipe if not old else None, spec["vendor"])
+        _save(snapshots.difference(), target, recipe if not old else None, spec.vendor)
     except UserError as error:
         raise UserError(f"{error.problem} Your edits are in {work}/src.", error.fix) from error
     remove_tree(work)
 
 
 def _unpack(
-    spec: Spec, store: Store, earlier: Sequence[Path], own: Path | None, work: Path
+    build: Build, store: Store, earlier: list[Patch], own: Patch | None, work: Path
 ) -> Snapshots:
-    """`edits` are left out, since the build makes them after all patches."""
-    debs = [package for package in spec["root"] if package["path"].endswith(".deb")]
-    spec = {**spec, "root": debs, "patches": list(map(str, earlier)), "edits": []}
-    root = BuildRoot(store, spec)
-    add_source(root, spec)
-    snapshots = Snapshots(root.folder / "src", work)
+    """Leaves out the recipe's `edits`, since the build makes them after all patches."""
+    whole = read_spec(Root, build.root)
+    debs = [package for package in whole.packages if package.path.suffix == ".deb"]
+    root = BuildRoot(store, dataclasses.replace(whole, packages=debs), build.source.origin)
+    add_source(root, dataclasses.replace(build.source, patches=earlier, edits=[]))
+    snapshots = Snapshots(source_folder(root), work)
     if own:
         try:
-            apply_patch(root, str(own))
+            apply_patch(root, own)
         except UserError as error:
-            print(f"warning: {error.problem}\nMake its rejected changes by hand.", file=sys.stderr)
-    shutil.move(root.folder / "src", work / "src")
+            report(f"warning: {error.problem}\nMake its rejected changes by hand.")
+    shutil.move(source_folder(root), work / "src")
     return snapshots
 
 
@@ -92,7 +93,7 @@ def _edit(command: Sequence[str], source: Path) -> None:
     if result.status != 0 and (command or result.stderr):
         raise UserError(
             f"`{(command or shell)[0]}` ended with status {result.status}, so no patch is written.",
-            "mend the command and run this again.",
+            "fix the command and run this again.",
         )
 
 
@@ -112,7 +113,3 @@ def _save(difference: bytes, target: Path, unlisted_in: Path | None, vendor: str
         text = with_patch(content.decode(encoding), f"patches/{target.name}", vendor)
         write_atomically(recipe, text.encode(encoding))
         print(f"Listed it in {recipe}.")
-
-
-if __name__ == "__main__":
-    run_main(main)

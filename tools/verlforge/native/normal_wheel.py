@@ -13,7 +13,7 @@ _UNORDERED_LISTS = (".dist-info/RECORD", ".dist-info/top_level.txt")
 
 
 def normalise_wheel(built: Path, output: Path) -> None:
-    """Back ends list files in the order that the file system returns them."""
+    """Sorts the files, which build back ends list in the order of the file system."""
     with zipfile.ZipFile(built) as source, zipfile.ZipFile(output, "w") as target:
         files = [info for info in source.infolist() if not info.is_dir()]
         for old in sorted(files, key=lambda info: (".dist-info/" in info.filename, info.filename)):

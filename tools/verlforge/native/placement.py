@@ -5,7 +5,7 @@ from collections.abc import Set
 
 
 def place(outputs: Set[str], shards: int) -> dict[str, int]:
-    """By the objects' paths alone, so that an edit to a source moves nothing.
+    """Places objects by their paths alone, so that an edit to a source moves nothing.
 
     With at least twice as many shards as objects, no two share. In a tighter fit the search for a
     free shard would be long, and one new object would move many others.
@@ -14,7 +14,7 @@ def place(outputs: Set[str], shards: int) -> dict[str, int]:
         return {output: _choice(output, 0, shards) for output in outputs}
     owners: dict[int, str] = {}
     waiting, attempt = sorted(outputs), 0
-    # In rounds, so that an object which lost its first choice cannot take another's.
+    # This goes in rounds, so that an object which lost its first choice cannot take another's.
     while waiting:
         for output in waiting:
             owners.setdefault(_choice(output, attempt, shards), output)

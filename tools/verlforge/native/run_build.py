@@ -5,13 +5,15 @@ import shlex
 import shutil
 from pathlib import Path
 
-from verlforge.core.action import Spec
 from verlforge.core.errors import UserError
+from verlforge.core.process import Result
 from verlforge.native import shim
 from verlforge.native.build_root import BUILD, BuildRoot
+from verlforge.plan.native_specs import Build
+from verlforge.sandbox.outputs import output_file
 
 DESTDIR = "install"
-"""The folder of /build into which a package that is no wheel installs itself."""
+"""A package that has `build.install` installs itself into this folder of /build."""
 _PIP_WHEEL = (
     "-m pip wheel --no-deps --no-index --no-build-isolation --no-cache-dir "
     f"--disable-pip-version-check --verbose --wheel-dir {BUILD}/dist ."
@@ -25,63 +27,74 @@ trap '[ "$(held)" = "$held_before" ] || echo "$held_before -> $(held)" > {state}
 
 
 def shim_state(root: BuildRoot) -> Path:
-    """The folder that the shim knows as its STATE."""
-    folder = root.tmp / shim.STATE.name
-    folder.mkdir(exist_ok=True)
-    return folder
+    """Returns the folder that the shim knows as its STATE."""
+    return root.tmp / shim.STATE.name
+
+
+def shim_output(root: BuildRoot, name: str) -> Path | None:
+    return output_file(root.tmp, f"{shim.STATE.name}/{name}")
 
 
 def shim_installer(root: BuildRoot) -> str:
-    """The shell command that puts the shim in place."""
+    """Copies the shim into the sandbox, and returns the shell command that installs it."""
+    shim_state(root).mkdir(exist_ok=True)
     shutil.copyfile(shim.__file__, shim_state(root) / "shim.py")
     return f"{shlex.quote(root.layout.interpreter)} -IS {shim.STATE}/shim.py install"
 
 
-def build_commands(root: BuildRoot, spec: Spec) -> list[str]:
-    """Those that follow `prepare`."""
-    return list(spec["install"]) or [f"{shlex.quote(root.layout.interpreter)} {_PIP_WHEEL}"]
+def build_commands(root: BuildRoot, build: Build) -> list[str]:
+    """Returns the commands that follow `prepare`."""
+    return build.install or [f"{shlex.quote(root.layout.interpreter)} {_PIP_WHEEL}"]
 
 
-def build_environment(spec: Spec, mode: str) -> dict[str, str]:
-    # As many as Bazel reserved. A count taken from the machine could reach a command line.
-    jobs = str(1 if mode == "direct" else spec["record_jobs"])
+def build_environment(build: Build, mode: str) -> dict[str, str]:
+    # Bazel reserved this many jobs. A count taken from the machine could reach a command line.
+    jobs = str(1 if mode == "direct" else build.record_jobs)
     return {
         "MAX_JOBS": jobs,
         "CMAKE_BUILD_PARALLEL_LEVEL": jobs,
         "NVCC_THREADS": "1",
-        **({"DESTDIR": f"{BUILD}/{DESTDIR}"} if spec["install"] else {}),
-        **spec["env"],
+        **({"DESTDIR": f"{BUILD}/{DESTDIR}"} if build.install else {}),
+        **build.env,
         shim.MODE: mode,
-        shim.UNSHARDED: json.dumps(spec["unsharded"]),
+        shim.UNSHARDED: json.dumps(build.unsharded),
     }
 
 
-def run_upstream_build(root: BuildRoot, spec: Spec, mode: str) -> None:
-    state, env = shim_state(root), build_environment(spec, mode)
+def run_upstream_build(root: BuildRoot, build: Build, mode: str) -> None:
     script = [
         "exec 2>&1",
         _HOLD_TORCH.format(site=shlex.quote(f"/{root.layout.site_packages}"), state=shim.STATE),
         shim_installer(root),
-        *spec["prepare"],
-        *build_commands(root, spec),
+        *build.prepare,
+        *build_commands(root, build),
     ]
-    result = root.sandbox(env).run(["bash", "-euo", "pipefail", "-c", "\n".join(script)])
-    if (replaced := state / "replaced").exists():
+    pristine_at = shim.PRISTINE if mode == "record" else ""
+    sandbox = root.sandbox(build_environment(build, mode), pristine_at=pristine_at)
+    result = sandbox.run(["bash", "-euo", "pipefail", "-c", "\n".join(script)])
+    if replaced := _shim_text(root, "replaced"):
         raise UserError(
-            f"the build of {root.origin} changed torch or triton: {replaced.read_text().strip()}",
-            "patch out the step that does it. Their versions are the stack's to choose.",
+            f"the build of {root.origin} changed torch or triton: {replaced}",
+            "patch out the step that does it, because only the stack may choose their versions.",
         )
+    problem = f"the build of {root.origin} failed"
     fix = (
         "a build has no network and none of this machine's files. Add what it lacks under `build` "
-        "in its package.yaml, or patch it. To look around, run this target with `.shell` added."
+        "in its package.yaml, or patch it. To look around, run the package's `.shell` target."
     )
-    if (failures := state / "failures").exists():
+    if failures := _shim_text(root, "failures"):
+        result = Result(result.status or 1, failures, "")
+        fix = "correct the compiler's options under `build` in its package.yaml, or with a patch."
         if mode == "replay":
             fix = (
                 "the build did not repeat what it did when it was recorded. Patch out what varies "
                 "(a random folder, the time), or list the file under `build.unsharded`."
             )
-        raise UserError(f"the build of {root.origin} failed:\n{failures.read_text()}".strip(), fix)
-    if mode == "record":
+    elif mode == "record":
         fix += " If it runs or loads what it compiles, list those files under `build.unsharded`."
-    result.check(f"the build of {root.origin} failed", fix)
+    root.check(result, problem, fix)
+
+
+def _shim_text(root: BuildRoot, name: str) -> str:
+    file = shim_output(root, name)
+    return file.read_text(errors="replace").strip() if file else ""

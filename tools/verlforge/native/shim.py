@@ -8,14 +8,19 @@ record  notes the command and the files that it reads, and writes an empty objec
 replay  hands out the object that a shard compiled from the same command and files.
 
 Every other command, such as a link or a probe, always runs the compiler.
+
+A shard starts from the pristine root, so a record also holds the changes that the build made to
+the root, as far as they can affect a compiler.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -28,8 +33,22 @@ MODE = "VERLFORGE_SHIM_MODE"
 UNSHARDED = "VERLFORGE_SHIM_UNSHARDED"
 STATE = Path("/tmp/verlforge")
 """Holds units/ (JSON), blobs/ (files by SHA-256), objects/ and, after a fault, `failures`."""
+PRISTINE = "/dev/pristine"
+"""The sandbox mounts the root here a second time, without the build's changes."""
 
+_ROOT = "/"
 _BUILD = "/build/"
+# These folders start empty in a shard, so everything that a compiler reads there is recorded.
+_SCRATCH = (_BUILD, "/tmp/")
+_MOUNTS = ("/build", "/dev", "/proc", "/tmp")
+# A compiler may use these without the preprocessor listing them. nvcc includes the last two late.
+_TOOLCHAIN_FILES = re.compile(
+    r"(\.so(\.[\d.]+)?|\.(profile|cfg|bc|pm|specs)|/specs|/ld\.so\.\w+|/\.hip\w+"
+    r"|/crt/[^/]+|/fatbinary_section\.h)$"
+)
+_HELPERS = ("as", "cc1", "cc1plus", "g++", "gcc", "specs")
+_FOLDER_OPTION = re.compile(r"^(?:-[IB]|-isystem|-iquote|-idirafter|-ccbin)[=\n]?(.+)", re.M)
+_HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*[<"]([\w./+-]+)[>"]')
 _COMPILERS = ("cc", "c++", "gcc", "g++", "nvcc", "hipcc", "clang", "clang++")
 _OFF_THE_PATH = ("usr/lib/llvm-*/bin", "opt/rocm/bin", "opt/rocm/llvm/bin", "usr/local/cuda/bin")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
@@ -61,7 +80,7 @@ class Unit:
         if len(sources) != 1 or not {"-c", "-dc", "--compile"} & set(command):
             return None
         if any(word.startswith("-") and word.endswith(".o") for word in command):
-            return None  # An output joined to its option, which the steps below would miss.
+            return None  # The output is joined to its option, which the steps below would miss.
         default = Path(sources[0]).with_suffix(".o").name
         output = _value(command, ("-o", "--output-file")) or default
         return cls(command, sources[0], output) if output.endswith(".o") else None
@@ -86,7 +105,7 @@ class Unit:
 
 
 def _repeatable(command: list[str], output: str) -> list[str]:
-    """nvcc would write its process id and a random number into an object."""
+    """Stops nvcc from writing its process id and a random number into an object."""
     if os.path.basename(command[0]) != "nvcc":
         return command
     seed = int(_sha256(output.encode())[:7], 16)
@@ -102,14 +121,14 @@ def _sha256(content: bytes) -> str:
 
 
 def _fail(message: str) -> NoReturn:
-    # Also on file, because a build may carry on without an extension that it calls optional.
+    # The message also goes to a file, because a build may ignore an optional extension's failure.
     with (STATE / "failures").open("a") as failures:
         failures.write(message + "\n")
     sys.exit(message)
 
 
 def parse_depfile(text: str) -> list[str]:
-    """The prerequisites in a rule of Make's syntax."""
+    """Returns the prerequisites in a rule of Make's syntax."""
     words = re.findall(r"(?:\\[ #]|\S)+", text.replace("\\\n", " ").partition(": ")[2])
     return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
@@ -125,7 +144,7 @@ def _without_outputs(command: list[str]) -> list[str]:
 
 
 def _passes(unit: Unit, depfile: str) -> Iterator[list[str]]:
-    """A preprocessor command for the host and for each GPU: each may include other headers."""
+    """Yields a preprocessor command for the host and for each GPU, whose headers may differ."""
     # -M alone is faster, but gcc then skips _Pragma("once") and rejects headers that compile.
     plain, listing = _without_outputs(unit.command), ["-MD", "-MF", depfile]
     if unit.compiler == "nvcc":
@@ -151,7 +170,8 @@ def _passes(unit: Unit, depfile: str) -> Iterator[list[str]]:
 def _run(command: list[str], unit: Unit) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode != 0:
-        _fail(f"{unit.source} does not preprocess:\n{done.stderr}")
+        ending = signal.strsignal(-done.returncode) if done.returncode < 0 else ""
+        _fail(f"{unit.source} does not preprocess:\n{done.stderr}{ending}")
     return done.stderr
 
 
@@ -165,20 +185,80 @@ def _files_read(unit: Unit) -> set[str]:
     return {os.path.join(os.getcwd(), path) for path in paths}
 
 
-def _note(path: str, inputs: dict[str, str]) -> str:
-    """Notes each folder, link and file of /build that opening `path` passes. Returns where it ends.
+def _files_looked_up(unit: Unit, read: set[str], changed: set[str]) -> set[str]:
+    """Returns the files that options name, or whose mere presence counts. No depfile lists them."""
+    words = [word for word in _without_outputs(unit.command) if not word.startswith("-D")]
+    paths = {word.rpartition("=")[2] for word in words} | {unit.command[0]}
+    names = set(_HELPERS)
+    for file in filter(os.path.isfile, read):
+        for name in map(os.fsdecode, _HAS_INCLUDE.findall(Path(file).read_bytes())):
+            names.add(name)
+            paths.add(os.path.join(os.path.dirname(file), name))
+    folders = _FOLDER_OPTION.findall("\n".join(words))
+    for variable, value in unit.call["env"].items():
+        folders += value.split(":") if variable.endswith("PATH") else []
+    paths.update(os.path.join(folder, name) for folder in folders for name in names)
+    endings = tuple(f"/{name}" for name in names)
+    paths.update(path for path in changed if path.endswith(endings))
+    found = {os.path.join(os.getcwd(), path) for path in paths if os.path.isfile(path)}
+    return {path for path in found if os.path.normpath(path) != unit.output}
 
-    The values are "folder", "link:TARGET" and a file's SHA-256.
-    """
+
+def _stamp(path: str) -> str:
+    """Returns a value that differs after any change to a path. It is empty for an absent one."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ""
+    return f"{status.st_ctime_ns} {status.st_size}"
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _differences(folder: str, existed: bool) -> Iterator[str]:
+    """An overlay copies a changed file's folders too, so only changed folders are searched."""
+    names: set[str] = set()
+    for place in [folder, PRISTINE + folder] if existed else [folder]:
+        with contextlib.suppress(OSError):  # Another job of the build may have removed it.
+            names.update(os.listdir(place))
+    for path in (os.path.join(folder, name) for name in names):
+        if path in _MOUNTS or _stamp(path) == (_stamp(PRISTINE + path) if existed else ""):
+            continue
+        was_folder = existed and _is_folder(PRISTINE + path)
+        if not (was_folder and _is_folder(path)):
+            yield path
+        if _is_folder(path):
+            yield from _differences(path, was_folder)
+
+
+def _changed_paths() -> set[str]:
+    """Returns the paths of the root that the build has added, edited or removed so far."""
+    changed = set(_differences(_ROOT, True))
+    for pair in json.loads((STATE / "installed.json").read_text()):
+        # The shim and the compiler behind it act as one program. A shard gets both or neither.
+        if all(_stamp(path) == stamp for path, stamp in pair.items()):
+            changed.difference_update(pair)
+    return changed
+
+
+def _is_tool(path: str) -> bool:
+    """Tells whether a compiler could run or load the file, or take settings from it."""
+    program = os.access(path, os.X_OK) and not path.endswith(".py")
+    return os.path.isfile(path) and (program or bool(_TOOLCHAIN_FILES.search(path)))
+
+
+def _note(path: str, inputs: dict[str, str], changed: set[str]) -> str:
+    """Notes what opening `path` passes and a shard would lack. Returns where the path ends."""
     current = "/"
     for name in filter(None, path.split("/")):
         parent, current = current, os.path.normpath(os.path.join(current, name))
-        if os.path.islink(current):
-            if current.startswith(_BUILD):
-                inputs[current] = f"link:{os.readlink(current)}"
-            current = _note(os.path.join(parent, os.readlink(current)), inputs)
-        elif current.startswith(_BUILD) and current not in inputs:
+        is_scratch = current.startswith(_SCRATCH) and not f"{current}/".startswith(f"{STATE}/")
+        if current not in inputs and (is_scratch or current in changed):
             inputs[current] = _state(current)
+        if os.path.islink(current):
+            current = _note(os.path.join(parent, os.readlink(current)), inputs, changed)
     return current
 
 
@@ -186,29 +266,49 @@ def _state(path: str) -> str:
     if os.path.islink(path):
         return f"link:{os.readlink(path)}"
     if os.path.isfile(path):
-        return _sha256(Path(path).read_bytes())
+        kind = "program" if os.access(path, os.X_OK) else "file"
+        return f"{kind}:{_sha256(Path(path).read_bytes())}"
     return "folder" if os.path.isdir(path) else "absent"
 
 
-def _record(unit: Unit) -> None:
+def _inputs(unit: Unit) -> tuple[dict[str, str], list[str]]:
+    """Returns the state of each path that a shard needs, and the paths that a replay ignores."""
     inputs: dict[str, str] = {}
+    read, changed = _files_read(unit), _changed_paths()
     folders = [os.getcwd(), *(os.path.dirname(p) for p in (unit.output, unit.depfile()) if p)]
-    for path in sorted({*_files_read(unit), *(os.path.abspath(folder) for folder in folders)}):
-        _note(path, inputs)
+    for path in {*read, *_files_looked_up(unit, read, changed), *map(os.path.abspath, folders)}:
+        _note(path, inputs, changed)
+    # A program or library that the build adds may be linked from the empty objects of a recording.
+    # It then differs in the replay, where comparing it would fail a sound build.
+    added: dict[str, str] = {}
+    for path in changed:
+        notes = inputs if _stamp(PRISTINE + path) else added
+        if _is_tool(path):
+            _note(path, notes, changed)
+        elif os.path.islink(path) or (notes is inputs and not os.path.isfile(path)):
+            notes[path] = _state(path)
+    return added | inputs, sorted(added.keys() - inputs.keys())
+
+
+def _record(unit: Unit) -> None:
+    inputs, unchecked = _inputs(unit)
     for path, state in inputs.items():
-        if len(state) == 64 and os.path.isfile(path) and not (STATE / "blobs" / state).exists():
-            shutil.copyfile(path, STATE / "blobs" / state)
-    record = {**unit.call, "source": unit.source, "output": unit.output, "inputs": inputs}
-    text = json.dumps(record, sort_keys=True)
+        kind, _, digest = state.partition(":")
+        if kind in ("file", "program") and not (STATE / "blobs" / digest).exists():
+            shutil.copyfile(path, STATE / "blobs" / digest)
+    record = {**unit.call, "source": unit.source, "output": unit.output}
+    text = json.dumps({**record, "inputs": inputs, "unchecked": unchecked}, sort_keys=True)
     (STATE / "units" / f"{unit.id}-{_sha256(text.encode())[:16]}.json").write_text(text)
     unit.deliver(STATE / "empty.o")
 
 
 def _replay(unit: Unit) -> None:
-    for record in (STATE / "units").glob(f"{unit.id}-*.json"):
-        inputs = json.loads(record.read_text())["inputs"]
-        if all(_state(path) == state for path, state in inputs.items()):
-            unit.deliver(STATE / "objects" / f"{record.stem}.o")
+    # Of two records that match, the one that knows of more changes was made later in the build.
+    records = {file: json.loads(file.read_text()) for file in STATE.glob(f"units/{unit.id}-*.json")}
+    for file in sorted(records, key=lambda file: (-len(records[file]["inputs"]), file)):
+        inputs, unchecked = records[file]["inputs"], set(records[file]["unchecked"])
+        if all(path in unchecked or _state(path) == state for path, state in inputs.items()):
+            unit.deliver(STATE / "objects" / f"{file.stem}.o")
             return
     _fail(f"No shard compiled {unit.source} from this command and these files.")
 
@@ -221,15 +321,18 @@ def install() -> None:
     folders += [str(folder) for pattern in _OFF_THE_PATH for folder in Path("/").glob(pattern)]
     found = (shutil.which(name, path=folder) for name in _COMPILERS for folder in folders)
     shim = f"#!{sys.executable} -IS\n{Path(__file__).read_text()}"
+    installed = []
     for compiler in {Path(path).resolve() for path in found if path}:
         compiler.rename(f"{compiler}.real")
         compiler.write_text(shim)
         compiler.chmod(0o755)
+        installed.append({path: _stamp(path) for path in (str(compiler), f"{compiler}.real")})
+    (STATE / "installed.json").write_text(json.dumps(installed))
 
 
 def main() -> None:
     command = sys.argv
-    # Taken out of the environment, so that the compilers that a compiler starts run as they are.
+    # The mode leaves the environment, so that a compiler started by another runs unchanged.
     mode = os.environ.pop(MODE, None)
     if mode and (unit := Unit.parse(command)):
         if mode != "direct" and unit.is_sharded():

@@ -1,46 +1,56 @@
 """Builds a package, compiling in place or linking the objects that shards compiled."""
 
-from pathlib import Path
+import os
+import zipfile
 
 from verlforge.archive.entry import tar_entries
-from verlforge.archive.tar import tar_chunks
+from verlforge.archive.tar import write_tar
 from verlforge.archive.tree import TreeWriter, folder_entries
-from verlforge.core.action import Spec
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.normal_wheel import normalise_wheel
 from verlforge.native.run_build import DESTDIR, run_upstream_build, shim_state
 from verlforge.native.source import add_source
+from verlforge.plan.native_specs import BuildSpec
+from verlforge.sandbox.outputs import output_file, output_folder
 from verlforge.sandbox.store import Store
 
 
-def build_wheel(spec: Spec) -> None:
+def build_wheel(spec: BuildSpec) -> None:
+    fix = "leave /build/dist to pip, which writes the wheel there. Build other files elsewhere."
     with Store(load_settings()) as store:
-        [built] = _built(store, spec).folder.glob("dist/*.whl")
-        Path(spec["output"]).mkdir(exist_ok=True)
-        normalise_wheel(built, Path(spec["output"], built.name))
+        root = _built(store, spec)
+        dist = output_folder(root.folder, "dist")
+        names = [path.name for path in dist.glob("*.whl")] if dist else []
+        if len(names) != 1 or not (built := output_file(root.folder, f"dist/{names[0]}")):
+            raise UserError(f"the build of {root.origin} left {len(names)} wheels, not one.", fix)
+        spec.output.mkdir(exist_ok=True)
+        try:
+            normalise_wheel(built, spec.output / built.name)
+        except zipfile.BadZipFile as error:
+            raise UserError(f"{root.origin}: {built.name} is damaged: {error}.", fix) from error
 
 
-def build_files(spec: Spec) -> None:
-    """For a package with `build.install`: gives an archive of what it installed."""
+def build_files(spec: BuildSpec) -> None:
+    """Builds a package that has `build.install`, and packs what it installed."""
     with Store(load_settings()) as store:
-        installed = _built(store, spec).folder / DESTDIR
-        if installed.is_symlink() or not any(path.is_file() for path in installed.rglob("*")):
+        root = _built(store, spec)
+        installed = output_folder(root.folder, DESTDIR)
+        if not installed or not any(files for _, _, files in os.walk(installed)):
             raise UserError(
-                f"{spec['origin']}: `build.install` put no file under $DESTDIR.",
-                'pass it on to the build, as in `make install DESTDIR="$DESTDIR"`.',
+                f"{root.origin}: `build.install` put no file under $DESTDIR.",
+                'pass that variable on to the build, as in `make install DESTDIR="$DESTDIR"`.',
             )
-        with Path(spec["output"]).open("wb") as output:
-            output.writelines(tar_chunks(folder_entries(installed, ".")))
+        write_tar(spec.output, folder_entries(installed, "."))
 
 
-def _built(store: Store, spec: Spec) -> BuildRoot:
-    root = BuildRoot(store, spec)
-    add_source(root, spec)
+def _built(store: Store, spec: BuildSpec) -> BuildRoot:
+    root = BuildRoot(store, spec.build.root, spec.build.source.origin)
+    add_source(root, spec.build.source)
     state = TreeWriter(shim_state(root))
-    for archive in spec["objects"]:
-        with Path(archive).open("rb") as stream:
+    for archive in spec.objects:
+        with archive.open("rb") as stream:
             state.write(tar_entries(stream))
-    run_upstream_build(root, spec, "replay" if spec["objects"] else "direct")
+    run_upstream_build(root, spec.build, "replay" if spec.objects else "direct")
     return root

@@ -37,7 +37,7 @@ class Gpus:
             )
 
     def environment(self, env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
-        """`env`, with the driver on its search paths and the GPUs that the `own` one selects."""
+        """Adds the driver's folders to `env`, and the choice of GPUs from the caller's `own`."""
         env = {**env, **{name: own[name] for name in _VISIBLE_DEVICES if name in own}}
         branch = self.driver.removeprefix("nvidia ").partition(".")[0]
         if f"driver>={branch}," in env.get("NVIDIA_REQUIRE_CUDA", ""):
@@ -51,7 +51,7 @@ class Gpus:
 
 
 def first_gpus(vendor: str, count: int, present: int, own: Mapping[str, str]) -> dict[str, str]:
-    """The variable that selects `count` GPUs from among those that the `own` environment does."""
+    """Returns variables that select `count` of the GPUs that the caller's `own` ones allow."""
     variable = "CUDA_VISIBLE_DEVICES" if vendor == "cuda" else "HIP_VISIBLE_DEVICES"
     if vendor == "rocm" and "ROCR_VISIBLE_DEVICES" in own:  # HIP counts from what this one leaves.
         present = len(_listed(own["ROCR_VISIBLE_DEVICES"]))

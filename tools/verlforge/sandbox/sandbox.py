@@ -40,7 +40,7 @@ class Sandbox:
     """A root with no network, no host file and no capability, unless a field grants one."""
 
     trees: Sequence[Path]
-    """Overlaid in order, the last on top. Writes to them are lost when the command ends."""
+    """These are overlaid with the last on top. Writes to them are lost when the command ends."""
     env: Mapping[str, str] = field(default_factory=lambda: FIXED_ENVIRONMENT)
     mounts: Sequence[Mount] = ()
     workdir: str = "/"
@@ -51,9 +51,11 @@ class Sandbox:
     ignore_chown: bool = False
     """Lets chown succeed without effect. A user namespace with one user cannot honour it."""
     scratch: Path | None = None
-    """A folder on disk. On older kernels, removing a folder of the trees needs it."""
+    """On older kernels, a command can remove a folder of the trees only if this one is given."""
     shm_bytes: int = 0
     """The size of /dev/shm. With 0 it is the kernel's default, half of the memory."""
+    pristine_at: str = ""
+    """If this is set, the trees also appear there, read-only and without the command's changes."""
 
     def run(self, command: Sequence[str], *, capture: bool = True) -> process.Result:
         filter_fd, writing_end = os.pipe()
@@ -88,9 +90,8 @@ class Sandbox:
             )
         options = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
         options += ["--uid", str(self.uid), "--gid", str(self.gid)]
-        for tree in self.trees:
-            options += ["--overlay-src", str(tree)]
-        options += [*top_layer, "--proc", "/proc", "--dev", "/dev"]
+        sources = [word for tree in self.trees for word in ("--overlay-src", str(tree))]
+        options += [*sources, *top_layer, "--proc", "/proc", "--dev", "/dev"]
         options += ["--perms", "1777", "--tmpfs", "/tmp"]
         if self.shm_bytes:
             options += ["--perms", "1777", "--size", str(self.shm_bytes), "--tmpfs", "/dev/shm"]
@@ -104,6 +105,10 @@ class Sandbox:
         for mount in self.mounts:
             flag = "--dev-bind" if mount.device else "--bind" if mount.writable else "--ro-bind"
             options += [flag, str(mount.source.resolve()), mount.target]
+        if self.pristine_at and len(self.trees) > 1:
+            options += [*sources, "--ro-overlay", self.pristine_at]
+        elif self.pristine_at:  # A read-only overlay needs at least two trees.
+            options += ["--ro-bind", str(self.trees[0]), self.pristine_at]
         if self.read_only:
             options += ["--remount-ro", "/"]
         for name, value in self.env.items():
