@@ -1,4 +1,4 @@
-# What verl's test files at 4cda6af need. docs/testing-verl.md has the keys.
+# This file says what verl's test files at 4cda6af need. docs/testing-verl.md explains the keys.
 # Never run: the entries come from neighbouring versions, and cpus and memory_gb are estimates.
 # A file with no entry gets no GPU if it is named *_on_cpu.py, and otherwise one.
 format: 1
@@ -6,7 +6,7 @@ repo_tag: "4cda6af"
 images: {cpu: verl_ci, rocm: rocm, cuda: trtllm}
 
 files:
-  # TensorRT-LLM's suite.
+  # These make up TensorRT-LLM's suite.
   workers/rollout/rollout_trtllm/test_adapter.py:
     gpus: 2
     cpus: 4
@@ -68,7 +68,7 @@ files:
       "TestHFModelConfigCPU::test_target_modules_raises_on_invalid_type": It needs Qwen/Qwen2.5-0.5B.
 
 excluded_files:
-  # From the CPU suite.
+  # These are left out of the CPU suite.
   utils/dataset/test_multiturn_sft_dataset_on_cpu.py:
     reason: It needs Qwen models that are not among the required ones.
   utils/dataset/test_rl_dataset_on_cpu.py: &data
@@ -78,7 +78,7 @@ excluded_files:
   workers/config/test_critic_config_on_cpu.py: {reason: verl skips all of its cases.}
   workers/rollout/test_vllm_cli_args_on_cpu.py: &vllm {reason: It needs vLLM., missing_module: vllm}
 
-  # From the GPU suite.
+  # These are left out of the GPU suite.
   checkpoint_engine/test_special_server_adapter.py: &server
     reason: verl runs it against a vLLM or SGLang server.
   experimental/agent_loop/test_basic_agent_loop.py: *server

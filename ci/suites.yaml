@@ -1,4 +1,5 @@
-# What each of verl 0.9.1's test files needs and must achieve. docs/testing-verl.md has the keys.
+# This file says what each of verl 0.9.1's test files needs, and how many of its cases must pass.
+# docs/testing-verl.md explains the keys.
 format: 1
 images: {cpu: cpu, rocm: rocm_gfx942, cuda: cuda_sm90}
 

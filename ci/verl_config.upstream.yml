@@ -1,7 +1,8 @@
-# What --config=upstream tests. docs/upstream-cuda.md says where each installed package comes from.
+# This file says what the suites test under --config=upstream.
+# docs/upstream-cuda.md says where each installed package comes from.
 verl_config:
   repo_url: https://github.com/volcengine/verl.git
-  repo_tag: "4cda6af"  # Keep third_party/verl/ci_git.yaml and suites.upstream.yaml in step.
+  repo_tag: "4cda6af"  # Change it in third_party/verl/ci_git.yaml and suites.upstream.yaml too.
   test_dir: tests
 
   env_vars:
