@@ -251,7 +251,7 @@ def test_a_changed_file_stops_the_build(world):
     assert served in lock
     world.space.write(LOCK_FILE, lock.replace(served, served[::-1]))
     output = failure(world.space, "build", UPSTREAM, "//third_party/ext:all_in")
-    assert f"cannot fetch {WHEEL}" in output and "the lock has" in output
+    assert f"cannot download {WHEEL}" in output and "the lock has" in output
     assert "--upgrade accel" in output
 
 
