@@ -10,7 +10,7 @@ def check_budget(subject: Subject) -> Iterator[Result]:
     layers, settings = subject.image.layers, subject.settings
     if len(layers) > settings.max_layers:
         cause = f"there are {len(layers)}, and the budget is {settings.max_layers}"
-        yield Finding("budget", IMAGE, "layers", cause, "merge some, or raise `max_layers`.")
+        yield Finding("budget", IMAGE, "layers", cause, "merge layers, or raise `max_layers`.")
     size = sum(layer.size for layer in layers) / 1e9
     if settings.max_size_gb is None:
         yield Note("budget", "", f"its size of {size:.2f} GB, because there is no budget for it")

@@ -14,7 +14,7 @@ _SHOWN = 20
 
 
 def space(subject: Subject) -> dict[str, Any]:
-    """In bytes, largest first."""
+    """Returns the sizes of layers, packages and files in bytes, largest first."""
     files = Counter({path: node.size for path, node in subject.image.files.regular()})
     packages: Counter[str] = Counter()
     for path, size in files.items():
@@ -46,7 +46,7 @@ def space_lines(found: Mapping[str, Any]) -> Iterator[str]:
 
 
 def differences(old: Subject, new: Subject) -> dict[str, Any]:
-    """Each changed value as [old, new], with None for one that is absent."""
+    """Gives each changed value as [old, new]. None stands for a value that is absent."""
     kept = {layer.digest for layer in old.image.layers}
     changed: dict[str, list[str]] = defaultdict(list)
     for path in sorted(old.image.files.nodes.keys() | new.image.files.nodes.keys()):

@@ -40,7 +40,7 @@ class UnreadableCodeError(Exception):
 
 
 def targets_in(library: Path, vendor: str) -> set[str]:
-    """Such as sm_90a, compute_80 for PTX, and gfx942. Empty if it has no code for that vendor."""
+    """Returns the library's targets for a vendor, such as sm_90a, compute_80 (PTX) or gfx942."""
     name, read = (".nv_fatbin", cuda_targets) if vendor == "cuda" else (".hip_fatbin", hip_targets)
     if not (section := elf.sections(library).get(name)):
         return set()
@@ -69,7 +69,7 @@ def cuda_targets(data: _Bytes, section: range) -> set[str]:
 
 
 def _has_code(kind: int, payload: bytes) -> bool:
-    """nvcc also makes an entry for a file with no kernel. LZ4 leaves these words readable."""
+    """nvcc also makes entries with no kernel. The markers of code stay readable under LZ4."""
     if payload.startswith(_ZSTD_MAGIC):
         payload = zstandard.ZstdDecompressor().decompressobj().decompress(payload)
     return bool(re.search(_FATBIN_CODE[kind], payload))
@@ -94,7 +94,7 @@ def hip_targets(data: _Bytes, section: range) -> set[str]:
 
 
 def _bundle_entries(table: bytes) -> Iterator[tuple[str, int]]:
-    """The name and the end of each entry that holds code for a GPU."""
+    """Gives the name and the end of each entry that holds code for a GPU."""
     position = len(_BUNDLE_MAGIC) + 8
     for _ in range(struct.unpack_from("<Q", table, position - 8)[0]):
         offset, size, length = struct.unpack_from("<QQQ", table, position)
@@ -123,7 +123,7 @@ def runs_on(target: str, architecture: str) -> bool:
     built_for, gpu = int(code[2]), int(architecture.removeprefix("sm_").rstrip("af"))
     if code[3] == "a":
         return built_for == gpu
-    # The driver compiles plain PTX for any later GPU. All else stays within its major version.
+    # The driver compiles plain PTX for any later GPU. Other code needs the same major version.
     return built_for <= gpu and (
         (code[1], code[3]) == ("compute", "") or built_for // 10 == gpu // 10
     )

@@ -12,7 +12,7 @@ from elftools.elf.hash import ELFHashSection, GNUHashSection
 
 LIBRARY_NAME = re.compile(r".*\.so(\.\d[\w.]*)?")
 _X86_64_SHARED = re.compile(rb"\x7fELF\x02\x01.{10}\x03\x00\x3e\x00", re.DOTALL)
-# A damaged file gives no answers here. The loader says what is wrong with it.
+# A damaged file is treated as empty here, because the linking check reports it.
 _DAMAGE = (ELFError, ConstructError)
 
 
@@ -22,7 +22,7 @@ def is_library(file: Path) -> bool:
 
 
 def defined_in(file: Path, names: Iterable[str]) -> set[str]:
-    """Those of `names` that the library exports."""
+    """Returns those of `names` that the library exports."""
     found: set[str] = set()
     with file.open("rb") as stream, contextlib.suppress(*_DAMAGE):
         elf = ELFFile(stream)
@@ -35,7 +35,7 @@ def defined_in(file: Path, names: Iterable[str]) -> set[str]:
 
 
 def sections(file: Path) -> dict[str, range]:
-    """Where each section with content lies in the file."""
+    """Returns where each section with content lies in the file."""
     with file.open("rb") as stream, contextlib.suppress(*_DAMAGE):
         return {
             section.name: range(section["sh_offset"], section["sh_offset"] + section["sh_size"])

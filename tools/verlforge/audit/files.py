@@ -44,7 +44,7 @@ class Files:
         return os.readlink(node.tree + path) if node and stat.S_ISLNK(node.mode) else None
 
     def resolve(self, path: str) -> str | None:
-        """The path with no link in it, or None if nothing is there."""
+        """Returns the path with all links resolved, or None if it does not exist."""
         current, pending, links = "", path.split("/")[::-1], 0
         while pending:
             name = pending.pop()

@@ -21,7 +21,7 @@ class Finding:
 
 @dataclass(frozen=True, order=True)
 class Note:
-    """Something that is no fault, but that a clean result must not be taken to cover."""
+    """A note names something that the audit did not check. It does not fail the audit."""
 
     check: Check
     package: str
@@ -34,7 +34,7 @@ Result = Finding | Note
 
 
 def some(names: Iterable[str]) -> str:
-    """The first few, and how many more there are."""
+    """Lists the first few names, and says how many more there are."""
     ordered = sorted(set(names))
     more = len(ordered) - _SHOWN
     return ", ".join(ordered[:_SHOWN]) + f" and {more} more" * (more > 0)

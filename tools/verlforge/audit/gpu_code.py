@@ -36,7 +36,7 @@ def _check_libraries(subject: Subject) -> Iterator[Result]:
     files = subject.image.files
     for path, _ in files.regular():
         file = elf.LIBRARY_NAME.fullmatch(path) and files.on_host(path)
-        # One that is named for its GPU is judged together with its siblings.
+        # A library whose name includes a GPU is checked with the rest of its folder instead.
         if not file or _NAMED_FOR[subject.vendor].search(path) or not elf.is_library(file):
             continue
         package = subject.packages.name_of(path)
@@ -51,12 +51,12 @@ def _check_libraries(subject: Subject) -> Iterator[Result]:
                 package,
                 path,
                 f"it has no code for {unserved}, only for {', '.join(sorted(targets))}",
-                f"compile it for {unserved}, or take a build that was.",
+                f"compile it for {unserved}, or install a build that supports it.",
             )
 
 
 def _check_kernel_folders(subject: Subject) -> Iterator[Finding]:
-    """A package's records still list pruned files, and so tell of folders that are now empty."""
+    """A package's records still list pruned files, so an emptied folder is noticed too."""
     files, pattern = subject.image.files, _NAMED_FOR[subject.vendor]
     paths = {path: package.name for package in subject.packages.all for path in package.files}
     shipped: dict[str, set[str]] = defaultdict(set)
@@ -74,7 +74,7 @@ def _check_kernel_folders(subject: Subject) -> Iterator[Finding]:
             continue
         if _unserved(subject, targets) == unserved:
             cause = f"it has no kernels for {unserved}; it came with {', '.join(sorted(targets))}"
-            fix = f"take a build that was made for {unserved}."
+            fix = f"install a build that was made for {unserved}."
         else:
-            cause, fix = f"its kernels for {unserved} were deleted", "keep them when pruning."
+            cause, fix = f"its kernels for {unserved} were deleted", "do not prune them."
         yield Finding("gpu-code", owners[folder], folder, cause, fix)

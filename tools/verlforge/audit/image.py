@@ -25,7 +25,7 @@ _DOCKERS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 @dataclass(frozen=True)
 class Layer:
     digest: str
-    """That of its uncompressed content."""
+    """The digest of the uncompressed layer."""
     size: int
 
 
@@ -37,7 +37,7 @@ class Image:
     layers: Sequence[Layer]
     trees: Sequence[Path]
     histories: Sequence[Path]
-    """Trees that hold at least the private files of every layer, even those that others hide."""
+    """These trees hold every layer's files that may have credentials, even hidden ones."""
 
     @classmethod
     def built(cls, image: BuiltImage, store: Store) -> Image:

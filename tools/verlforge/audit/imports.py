@@ -22,7 +22,9 @@ _LONGEST_MESSAGE = 300
 
 def check_imports(subject: Subject) -> Iterator[Result]:
     if not (python := subject.python):
-        yield Note("imports", "", "anything of Python, because there is none on PATH, or no shell")
+        yield Note(
+            "imports", "", "Python, because there is none on PATH, or the image has no shell"
+        )
         return
     yield from _check_permissions(subject, python)
     files = subject.image.files
@@ -35,7 +37,7 @@ def check_imports(subject: Subject) -> Iterator[Result]:
     ]
     with ThreadPoolExecutor() as pool:
         answers = [a for part in pool.map(python.ask, ["imports"] * 2, requests) for a in part]
-    # One fault may stop many imports. It is reported once, where it is.
+    # One fault may stop many imports. It is reported once, at the file that raised it.
     faults: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for answer in answers:
         module, owner = answer["module"], owners[answer["module"]]
@@ -47,9 +49,7 @@ def check_imports(subject: Subject) -> Iterator[Result]:
         package = subject.packages.name_of(file) if in_packages else owner.name
         faults[package, file, " ".join(answer["error"].split())[:_LONGEST_MESSAGE]].append(module)
     for (package, file, error), modules in faults.items():
-        fix = (
-            f"pin {package} and what it uses to versions that work together, or add what it lacks."
-        )
+        fix = f"pin {package} and its dependencies to compatible versions, or add what is missing."
         yield Finding("imports", package, file, f"importing {some(modules)} fails: {error}", fix)
 
 
@@ -59,7 +59,7 @@ def _in_distribution(subject: Subject, path: str) -> bool:
 
 
 def top_level(distribution: Distribution, files: Files, python: Python) -> list[str]:
-    """Its public packages and modules. One that lies in a namespace goes by its whole name."""
+    """Returns its public packages and modules. Those in a namespace get their dotted name."""
     sites = sorted(python.sites, key=len, reverse=True)  # A .pth file may add a folder inside one.
     endings = (".py", *python.suffixes)
     found = set()
@@ -78,7 +78,7 @@ def top_level(distribution: Distribution, files: Files, python: Python) -> list[
                     {stem} if dot + suffix in endings and not (folders or is_library) else set()
                 )
     names = [name for name in found or distribution.top_level if _is_public(name)]
-    # Beside a package of its own, what lies in a folder that is no package is data.
+    # If it has an ordinary package, its folders without __init__.py are taken to hold data.
     return sorted([name for name in names if "." not in name] or names)
 
 
@@ -88,7 +88,7 @@ def _is_public(name: str) -> bool:
 
 
 def _check_permissions(subject: Subject, python: Python) -> Iterator[Finding]:
-    """In our root the user owns every file, so an import there would not notice."""
+    """The sandbox's user owns every file, so importing cannot reveal unreadable ones."""
     files = subject.image.files
     used = [files.resolve(python.executable) or "/"]
     used += [path for site in python.sites for path in files.below(site)]

@@ -29,7 +29,7 @@ _PRIVATE_FILES = {
     r"|/direct_url\.json|/\.bash_history|/\.bashrc|/etc/environment"
     r"|/etc/apt/(sources\.list|(sources\.list|apt\.conf)\.d/[^/]+)": f"{_IN_URL}|{_TOKEN}",
 }
-"""Where tools keep credentials, each with what one looks like there."""
+"""Maps the paths where tools keep credentials to what a credential looks like there."""
 _ANY_PRIVATE_FILE = re.compile(f"({'|'.join(_PRIVATE_FILES)})$")
 _SECRET_SETTING = re.compile(
     rf"{_IN_URL}|{_TOKEN}|\b\w*(TOKEN|PASSWORD|PASSWD|SECRET|(API|ACCESS)_KEY)=[^$\s\"']{{6,}}"
@@ -75,7 +75,7 @@ def _check_private_files(subject: Subject) -> Iterator[Finding]:
 
 
 def _settings(subject: Subject) -> dict[str, str]:
-    """The image's configuration, as texts by place."""
+    """Returns each text of the image's configuration, by a description of where it stands."""
     image = subject.image
     steps = enumerate(image.config.get("history") or [], 1)
     return {
@@ -94,7 +94,7 @@ def _check_configuration(subject: Subject) -> Iterator[Finding]:
 
 
 def _check_dangling_paths(subject: Subject) -> Iterator[Finding]:
-    """Whoever built the image, what points into a home folder that it lacks came from there."""
+    """A path into a home folder that the image lacks must come from the build machine."""
     files = subject.image.files
     for path in files.nodes:
         text = files.link_target(path) or ""

@@ -76,7 +76,7 @@ class _Linker:
             yield Note("linking", package, f"plug-ins that need {some(absent)}", optional=True)
 
     def _sites(self) -> list[str]:
-        """Those with distributions. The standard library's extensions may be absent by design."""
+        """Leaves out the standard library, whose extensions may lack their libraries by design."""
         return sorted({distribution.site for distribution in self._python.all})
 
     def _package(self, path: str) -> str:
@@ -85,7 +85,7 @@ class _Linker:
         return "torch" if is_torch else self._owner(path)
 
     def _is_extension(self, path: str) -> bool:
-        """The rest are libraries of extensions, and plug-ins that load only when they can."""
+        """Any other library is either a dependency of an extension or an optional plug-in."""
         stem, dot, suffix = posixpath.basename(path).partition(".")
         if dot + suffix == ".so":
             return bool(elf.defined_in(self._libraries[path], [f"PyInit_{stem}"]))
@@ -143,7 +143,7 @@ class _Linker:
         if any(name.startswith(("libtorch", "libc10")) for name in absent):
             return Finding("one-stack", package, path, cause, _rebuild(package))
         elsewhere = [other for other in self._files.nodes if posixpath.basename(other) in absent]
-        fix = "install the package that has it, or a build of this one that suits the image."
+        fix = "install the package with that library, or another build of this package."
         if elsewhere:
             fix = (
                 f"put {posixpath.dirname(elsewhere[0])} on LD_LIBRARY_PATH, or run ldconfig on it."
@@ -151,8 +151,8 @@ class _Linker:
         return Finding("linking", package, path, cause, fix)
 
     def _faults(self, path: str, found: Trace, is_extension: bool) -> Iterator[Finding]:
-        """Each names the library at fault, so that all who load it give one finding."""
-        fix = "upgrade the library that should have it, or take a build of {} made for this one."
+        """A finding names the library at fault, so it appears once however many others load it."""
+        fix = "upgrade the library that lacks the symbol, or build {} against the image's version."
         for library, error in found.errors:
             package = self._package(culprit := (library and self._files.resolve(library)) or path)
             yield Finding("linking", package, culprit, error, fix.format(package))
@@ -174,4 +174,4 @@ class _Linker:
 
 
 def _rebuild(package: str) -> str:
-    return f"build {package} against the image's torch, or take the release of it that was."
+    return f"build {package} against the image's torch, or install a release made for that torch."

@@ -1,4 +1,4 @@
-"""Has the image's own dynamic loader trace libraries into its Python, without running them."""
+"""Asks the image's dynamic loader to load libraries into its Python, without running them."""
 
 import re
 import shlex
@@ -16,17 +16,17 @@ class Undefined:
     name: str
     version: str
     library: str
-    """The one that uses it."""
+    """The library that uses the symbol."""
 
 
 @dataclass
 class Trace:
     loaded: set[str] = field(default_factory=set)
-    """File names."""
+    """The file names of the libraries that were loaded."""
     missing: set[str] = field(default_factory=set)
     undefined: set[Undefined] = field(default_factory=set)
     errors: set[tuple[str, str]] = field(default_factory=set)
-    """The library at fault, or an empty string, and the loader's words."""
+    """Pairs of the library at fault, which may be unknown, and the loader's message."""
 
 
 def trace(image: Image, python: str, loads: Sequence[Sequence[str]]) -> list[Trace]:

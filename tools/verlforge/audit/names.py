@@ -1,4 +1,4 @@
-"""Checks what chosen packages take from others, inside functions too.
+"""Checks that the names which chosen packages use from other packages exist.
 
 A module that is not installed at all is an optional back end, and so is the file or function that
 imports it: `Requires-Dist` says what must be there. A name that an installed package lacks is a
@@ -25,7 +25,7 @@ _NOT_THE_PRODUCT = {"benchmarks", "examples", "test", "testing", "tests"}
 
 @dataclass(frozen=True)
 class _Uses:
-    """What one distribution takes from others."""
+    """The names that one distribution uses from others."""
 
     distribution: Distribution
     by_file: Mapping[str, list[Reference]]
@@ -124,7 +124,7 @@ def _judge(
             package,
             path,
             f"line {line}{more}: {owner}.{member} does not exist in {other}",
-            f"patch {package}, or pin it and {other.split()[0]} to versions that agree.",
+            f"patch {package}, or pin it and {other.split()[0]} to compatible versions.",
         )
     if uses.absent:
         yield Note("names", package, f"back ends that need {some(uses.absent)}", optional=True)

@@ -32,7 +32,7 @@ def check_one_stack(subject: Subject) -> Iterator[Result]:
 
 
 def torch_vendor(files: Files, python: Python | None) -> str:
-    """Empty if there is no torch."""
+    """Returns the vendor that torch was built for, or an empty string without torch."""
     if not (python and (torch := python.installed.get("torch"))):
         return ""
     text = files.text(f"{torch.site}/torch/version.py")
@@ -59,13 +59,12 @@ def _check_torch(subject: Subject, python: Python) -> Iterator[Finding]:
         made_for = re.search(r"\+.*(?:torch|pt)(\d)\.?(\d+)", other.version)
         if made_for and not torch.version.startswith(f"{made_for[1]}.{made_for[2]}."):
             cause = f"{other.version} was built for another torch than {torch.version}"
-            yield Finding(
-                "one-stack", other.name, other.info, cause, "take the build for this one."
-            )
+            fix = f"install the build of {other.name} for torch {torch.version}."
+            yield Finding("one-stack", other.name, other.info, cause, fix)
 
 
 def _check_duplicates(python: Python) -> Iterator[Finding]:
-    """One in an earlier folder of sys.path shadows another on purpose, unless it is triton."""
+    """A copy in an earlier folder of sys.path is a deliberate override, except for triton."""
     groups: dict[tuple[str, str], list[Distribution]] = defaultdict(list)
     for each in python.all:
         is_triton = f"{each.site}/triton/__init__.py" in each.files
@@ -74,7 +73,7 @@ def _check_duplicates(python: Python) -> Iterator[Finding]:
         if len({(each.name, each.version) for each in found}) > 1:
             versions = ", ".join(f"{each.name} {each.version}" for each in found)
             cause = f"{name} is installed more than once: {versions}"
-            yield Finding("one-stack", name, found[0].info, cause, "remove all, and install one.")
+            yield Finding("one-stack", name, found[0].info, cause, "keep only one of them.")
 
 
 def _check_nvshmem(subject: Subject) -> Iterator[Finding]:
@@ -91,7 +90,7 @@ def _check_nvshmem(subject: Subject) -> Iterator[Finding]:
             subject.packages.name_of(first),
             first,
             f"there is a different NVSHMEM at {some(others)}, and only one can be loaded",
-            "keep the one that torch and DeepEP were built with.",
+            "keep only the NVSHMEM that torch and DeepEP were built with.",
         )
 
 
@@ -113,19 +112,19 @@ def _check_shared_files(python: Python) -> Iterator[Finding]:
 
 
 def _check_requirements(subject: Subject, python: Python) -> Iterator[Finding]:
-    # dpkg has its own account of what a deb needs.
+    # A deb's dependencies are left to dpkg.
     owners = {each: subject.packages.of(each.info) for each in python.installed.values()}
     for each, owner in owners.items():
         if not owner or owner.kind != "deb":
             for cause, name in _unmet(python, each, "", set()):
-                fix = f"install such a {name}, or a {each.name} that suits the image."
+                fix = f"install a matching version of {name}, or another version of {each.name}."
                 yield Finding("one-stack", each.name, each.info, f"it requires {cause}", fix)
 
 
 def _unmet(
     python: Python, distribution: Distribution, extra: str, seen: set[tuple[str, str]]
 ) -> Iterator[tuple[str, str]]:
-    """Why each requirement that an extra adds does not hold, and its name."""
+    """Gives the cause and the name of each unmet requirement that `extra` adds."""
 
     def applies(requirement: Requirement, extra: str) -> bool:
         marker = requirement.marker
@@ -171,4 +170,4 @@ def _check_attention_range(subject: Subject, python: Python) -> Iterator[Result]
                     "pin flash-attn inside that range, or edit the limit once you have tested it.",
                 )
             return
-    yield Note("one-stack", engine.name, "its range of flash-attn, which is not in a known place")
+    yield Note("one-stack", engine.name, "which flash-attn it accepts, as no limit was found")

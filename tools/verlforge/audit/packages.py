@@ -20,7 +20,7 @@ class Package:
     name: str
     version: str
     files: Collection[str]
-    """As its own records list them, so including any that were deleted."""
+    """These come from the package's own records, so they include deleted files."""
 
 
 class Packages:

@@ -1,4 +1,4 @@
-"""Asks an image's Python. It runs there, on the standard library of 3.8 or later alone.
+"""Inspects an image's Python from inside. It may use only the standard library of 3.8.
 
 `probe.py MODE FOLDER` reads FOLDER/request.json and appends JSON lines to FOLDER/answers.
 """
@@ -30,7 +30,7 @@ def _answer(**fields: Any) -> None:
 
 
 def _described(error: BaseException) -> dict[str, Any]:
-    """The last line, where it was raised, and the messages of the errors behind it."""
+    """Returns the error's text, where it was raised, and the messages of its causes."""
     chain: list[BaseException] = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
@@ -68,7 +68,7 @@ def describe(_: Any) -> None:
 
 
 def imports(request: Any) -> None:
-    """Each module in a process of its own, in which `first` is imported already."""
+    """Imports `first`, and then each module in a forked process of its own."""
     for name in request["first"]:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
@@ -85,7 +85,7 @@ def imports(request: Any) -> None:
 
 
 def _is_namespace(name: str) -> bool:
-    """Whether distributions share it, as they do google.cloud. Any of them may be absent."""
+    """Whether several distributions share this package, as they share google.cloud."""
     parents = [name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1)]
     modules = [sys.modules.get(parent) for parent in parents]
     return all(module and not vars(module).get("__file__") for module in modules)
@@ -130,7 +130,7 @@ def _is_submodule(name: str) -> bool:
 
 
 def names(request: Any) -> None:
-    """In one process for speed, and in a new one after each name that kills it."""
+    """Resolves all names in one process for speed, and starts a new one after a crash."""
     progress, start = _FOLDER / "progress", 0
 
     def work() -> None:

@@ -38,7 +38,7 @@ class Distribution:
     """Its .dist-info or .egg-info."""
     requires: Sequence[Requirement]
     files: Mapping[str, str]
-    """What its RECORD lists, present or not, each with its hash or an empty string."""
+    """The paths in its RECORD, even deleted ones, each with its hash or an empty string."""
     top_level: Sequence[str]
 
     @property
@@ -57,12 +57,12 @@ class Python:
         self.sites = list(dict.fromkeys(filter(None, folders)))
         self.all = [d for site in self.sites for d in _distributions(image.files, site)]
         self.installed = {d.name: d for d in reversed(self.all)}
-        """Of two with one name, the one that Python imports."""
+        """If two distributions have one name, this holds the one that Python imports."""
         self.needed_by = functools.cache(self._needed_by)
 
     @classmethod
     def of(cls, image: Image, program: str = "") -> Python | None:
-        """By default the first on the image's PATH."""
+        """Returns the image's Python, which by default is the first on its PATH."""
         folders = image.env["PATH"].split(":")
         paths = (f"{folder}/{name}" for folder in folders for name in ("python3", "python"))
         program = program or next(filter(image.files.on_host, paths), "")
@@ -70,21 +70,21 @@ class Python:
 
     def ask(self, mode: str, request: Any) -> list[dict[str, Any]]:
         given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
-        # Into a file: a process that an import started could hold a pipe open.
+        # The output goes to a file, because a process that an import started could block a pipe.
         script = f'"$0" {WORK}/probe.py {mode} {WORK} > {WORK}/log 2>&1'
         _, read = self._image.run(["sh", "-c", script, self._program], given)
         answers = list(map(json.loads, read("answers").splitlines()))
         if not (answers and answers.pop() == {"done": True}):
             said = read("log").strip().splitlines()[-10:]
             raise UserError(
-                "\n    ".join([f"{self._program} does not run to its end in the image:", *said]),
+                "\n    ".join([f"{self._program} failed in the image:", *said]),
                 "fix the error above in the image's Python, or choose another Python of version "
                 "3.8 or later with --python.",
             )
         return answers
 
     def _needed_by(self, name: str) -> list[Distribution]:
-        """The distribution and all that it may import by its requirements, nearest first."""
+        """Returns the distribution and all that it requires, nearest first."""
         found = [self.installed[name]] if name in self.installed else []
         for distribution in found:
             names = (canonicalize_name(each.name) for each in distribution.requires)

@@ -99,7 +99,7 @@ def _decompressed(stream: IO[bytes]) -> IO[bytes]:
 
 
 def _choose(members: _Members, wanted: str) -> tuple[str, list[str]]:
-    """The names of one image's configuration and layers."""
+    """Returns the names of one image's configuration and layers."""
     if members.has("manifest.json"):
         images = [
             (entry.get("RepoTags") or [], entry["Config"], entry["Layers"])
@@ -139,7 +139,7 @@ def _unpack(members: _Members, names: Sequence[str], digests: Sequence[str], fol
         with members.open(name) as stream:
             entries = limited_tar_entries(_decompressed(stream), members.size(name))
             stacker.stack(_copying_private(entries, TreeWriter(folder / f"private-{number:03}")))
-        # The store keeps the tree under these digests, so they must be true.
+        # The store keeps the tree under these digests, so they must be verified.
         with members.open(name) as stream:
             found = hashlib.sha256()
             for chunk in read_chunks(_decompressed(stream)):

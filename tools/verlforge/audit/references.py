@@ -1,4 +1,4 @@
-"""Finds what a Python file takes from other modules, without running it."""
+"""Finds what a Python file uses from other modules, without running it."""
 
 import ast
 import contextlib
@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-# Code under such a condition has looked at its surroundings, and may rightly never run here.
+# Code under such a condition depends on its environment, and may never run in this image.
 _CAUTIOUS = re.compile(
     r"(?i)version|hasattr|getattr|find_spec|availab|support|platform|TYPE_CHECKING|enabled"
     r"|\b_*(has|have|is|use)_|[._]is_|_ge_|__name__|\bsys\.|\bos\.name"
@@ -31,9 +31,9 @@ class Reference:
 @dataclass
 class References:
     certain: list[Reference] = field(default_factory=list)
-    """Those that fail if their code runs and their target is not there."""
+    """The unguarded references, which fail when they run if their target is missing."""
     imported: set[str] = field(default_factory=set)
-    """Every top-level module that the file imports, however carefully."""
+    """Every top-level module that the file imports, with or without a guard."""
     assigned: set[str] = field(default_factory=set)
     """The members that the file sets itself, or asks for with hasattr."""
 
@@ -50,7 +50,7 @@ def references_in(source: str) -> References:
 
 
 def conditional_names(source: str) -> set[str]:
-    """The names that a module defines only if its surroundings allow it."""
+    """Returns the names that a module defines only under a condition."""
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
         conditions = (node for node in ast.parse(source).body if isinstance(node, ast.If))
         runnable = (
@@ -63,7 +63,7 @@ def conditional_names(source: str) -> set[str]:
 def _imports(
     node: ast.Import | ast.ImportFrom,
 ) -> Iterator[tuple[str, Target | None, Target | None]]:
-    """Each bound name, with what is imported and what the name then stands for."""
+    """Gives each bound name, with what is imported and what the name then stands for."""
     for alias in node.names:
         if isinstance(node, ast.Import):
             # Python follows attributes here, and a package may shadow its submodule with one.
@@ -81,7 +81,7 @@ def _imports(
 
 
 def _bindings(scope: ast.AST) -> dict[str, Target | None]:
-    """What each of a scope's names stands for. None unless imports alone bind it, all alike."""
+    """Maps a scope's names to what they import, or to None if anything else also binds them."""
     bound: dict[str, Target | None] = {}
     pending = list(ast.iter_child_nodes(scope))
     while pending:
@@ -169,7 +169,7 @@ class _Walker:
 
 
 def _guards(node: ast.AST, part: str) -> bool:
-    """Whether a failure in this part of the node is foreseen."""
+    """Whether the node catches a failure in this part, or runs it only under a condition."""
     if isinstance(node, ast.Try):
         caught = (ast.unparse(h.type) if h.type else "Exception" for h in node.handlers)
         return part != "finalbody" and any(map(_CATCHES.search, caught))

@@ -1,4 +1,4 @@
-"""Runs the checks, applies the waivers, and words the result."""
+"""Runs the checks, applies the waivers, and formats the result."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -76,7 +76,7 @@ def subject_of(
     program: str = "",
     host_paths: Sequence[str] = (),
 ) -> Subject:
-    """What is not given comes from verlforge's labels, and the vendor at last from torch."""
+    """Missing arguments come from the image's labels. Without a label, torch gives the vendor."""
     python, labels = Python.of(image, program), image.settings.get("Labels") or {}
     vendor = vendor or next(filter(None, map(vendor_of, architectures)), "")
     vendor = vendor or labels.get("verlforge.vendor") or torch_vendor(image.files, python)
@@ -102,7 +102,8 @@ def audit(subject: Subject, only: Collection[Check] = CHECKS.keys()) -> Report:
             findings.append(finding)
     for waiver, text in (pair for pair in patterns if pair not in used and not pair[0].optional):
         cause = f"the waiver of '{text}' matches nothing"
-        findings.append(Finding(waiver.check, waiver.package, "waivers", cause, "remove it."))
+        fix = "remove that pattern from `audit.waivers`, or mark its waiver `optional: true`."
+        findings.append(Finding(waiver.check, waiver.package, "waivers", cause, fix))
     notes = sorted(result for result in results if isinstance(result, Note))
     notes += [
         Note(name, "", f"{name}, which was not asked for") for name in CHECKS if name not in only

@@ -1,4 +1,4 @@
-"""All that a check is given."""
+"""The image and the settings that every check is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Subject:
     python: Python | None
     packages: Packages
     vendor: str
-    """Empty if nothing declares it."""
+    """It is empty if neither an argument, a label nor torch names a vendor."""
     architectures: Sequence[str]
     settings: AuditSettings
     host_paths: Sequence[str]

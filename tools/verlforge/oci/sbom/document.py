@@ -1,4 +1,4 @@
-"""Writes the CycloneDX document. It holds no time and no path of the machine, so it is reproducible."""
+"""Writes the CycloneDX document. To be reproducible, it holds no time and no local path."""
 
 import json
 import uuid
