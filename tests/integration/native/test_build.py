@@ -1,22 +1,26 @@
 """Native builds in a real root: the one in which verl is built for //images:cpu."""
 
+import dataclasses
+import functools
+import json
 import os
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from support import packages
+from support.lab import downloaded
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
+from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
 from verlforge.native.record import record_build
 from verlforge.native.shard import compile_shard
-from verlforge.native.shim import parse_depfile
 from verlforge.native.wheel import build_files, build_wheel
+from verlforge.plan import native_specs as specs
+from verlforge.sandbox.store import Store
 
 SETUP = """
 import glob
@@ -35,47 +39,51 @@ PROJECT = {
 PATCH = "--- a/p.py\n+++ b/p.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
 
 
+@functools.cache
+def root_file_text():
+    files = read_lock(Path(os.environ["LOCK"])).files("build:verl", "deb", "conda", "wheel")
+    with Store(load_settings()) as store:
+        paths = downloaded(store, files)
+    listed = [{"path": str(p), "sha256": f.sha256} for p, f in zip(paths, files, strict=True)]
+    return json.dumps({"packages": listed, "base": None, "python": {}})
+
+
 class Build:
-    def __init__(self, folder, files=None, patch=None, prepare=()):
+    def __init__(self, folder, files=None, patch=None, prepare=(), edits=(), unsharded=()):
         folder.mkdir(exist_ok=True)
         self.folder = folder
         members = {f"p-1/{name}": text.encode() for name, text in (PROJECT | (files or {})).items()}
         members["p-1/linked"] = packages.symlink("deep/er")
         (folder / "p-1.tar.gz").write_bytes(packages.tar(members, "gz"))
         (folder / "fix.patch").write_text(patch or "")
-        paths = {Path(path).name: path for path in os.environ["BUILD_ROOT"].split()}
-        root = read_lock(Path(os.environ["LOCK"])).files("build:verl", "deb", "conda", "wheel")
-        self.spec = {
-            "origin": "package.yaml",
-            "root": [{"path": paths[file.filename], "sha256": file.sha256} for file in root],
-            "base": None,
-            "python": {},
-            "archives": {"src": str(folder / "p-1.tar.gz")},
-            "root_folder": "",
-            "edits": [],
-            "install": [],
-            "record_jobs": 2,
-            "copies": {},
-            "patches": [str(folder / "fix.patch")] if patch else [],
-            "env": {"PATH": PythonLayout().search_path},
-            "prepare": list(prepare),
-            "unsharded": [],
-        }
+        (folder / "root.json").write_text(root_file_text())
+        patches = [specs.Patch("patches/fix.patch", folder / "fix.patch")] if patch else []
+        archives = {"src": folder / "p-1.tar.gz"}
+        self.spec = specs.Build(
+            root=folder / "root.json",
+            source=specs.Source("package.yaml", archives, {}, patches, list(edits), ""),
+            env={"PATH": PythonLayout().search_path},
+            prepare=list(prepare),
+            install=[],
+            record_jobs=2,
+            unsharded=list(unsharded),
+        )
 
     def wheel(self, objects=()):
-        build_wheel(self.spec | {"objects": list(objects), "output": str(self.folder / "out")})
+        build_wheel(specs.BuildSpec(self.spec, list(objects), self.folder / "out"))
         [wheel] = self.folder.glob("out/*.whl")
         return wheel
 
     def bundles(self):
         paths = [self.folder / f"{number}.bundle" for number in range(4)]
-        record_build(self.spec | {"bundles": list(map(str, paths))})
+        record_build(specs.RecordSpec(self.spec, paths))
         return paths
 
     def objects(self):
         for bundle in self.bundles():
-            compile_shard(self.spec | {"bundle": str(bundle), "output": f"{bundle}.objects"})
-            yield f"{bundle}.objects"
+            output = bundle.with_suffix(".objects")
+            compile_shard(specs.ShardSpec(self.spec.root, "package.yaml", bundle, output))
+            yield output
 
 
 def test_a_patch_is_applied(tmp_path):
@@ -90,8 +98,7 @@ def test_a_patch_that_does_not_apply_fails_the_build(tmp_path):
 
 @pytest.mark.parametrize(("text", "count"), [("2.8.30", 1), ("2.8.4", 0), ("2.8.3 2.8.3", 2)])
 def test_an_edit_must_match_exactly_once(tmp_path, text, count):
-    build = Build(tmp_path, {"p.py": f"x = '{text}'"})
-    build.spec["edits"] = [{"file": "p.py", "old": "2.8.3", "new": "new"}]
+    build = Build(tmp_path, {"p.py": f"x = '{text}'"}, edits=[specs.Edit("p.py", "2.8.3", "new")])
     if count == 1:
         with zipfile.ZipFile(build.wheel()) as wheel:
             assert wheel.read("p.py") == b"x = 'new0'"
@@ -107,13 +114,19 @@ def test_a_build_that_replaces_triton_fails(tmp_path):
 
 
 def test_a_package_can_install_files_and_take_its_source_from_the_root(tmp_path):
-    spec = Build(tmp_path).spec | {"archives": {}, "root_folder": "/usr/share/common-licenses"}
-    spec |= {"objects": [], "output": str(tmp_path / "files.tar")}
-    build_files(spec | {"install": ['install -D BSD "$DESTDIR/opt/BSD"']})
-    with tarfile.open(spec["output"]) as archive:
+    spec, output = Build(tmp_path).spec, tmp_path / "files.tar"
+    source = dataclasses.replace(spec.source, archives={}, root_folder="/usr/share/common-licenses")
+
+    def install(*commands):
+        build = dataclasses.replace(spec, source=source, install=list(commands))
+        build_files(specs.BuildSpec(build, [], output))
+
+    install('install -D BSD "$DESTDIR/opt/BSD"', 'mkfifo "$DESTDIR/opt/fifo"')
+    with tarfile.open(output) as archive:
+        assert archive.getnames() == ["./opt/BSD"]
         assert b"Regents" in archive.extractfile("./opt/BSD").read()
     with pytest.raises(UserError, match=r"put no file under \$DESTDIR"):
-        build_files(spec | {"install": ["install -D BSD /opt/BSD"]})
+        install("install -D BSD /opt/BSD")
 
 
 def test_a_build_that_reaches_for_the_network_fails(tmp_path, server):
@@ -178,11 +191,81 @@ def test_a_program_that_the_build_runs_can_be_kept_out_of_the_shards(tmp_path):
     build = Build(tmp_path, files, prepare=["cc -c tool/gen.c -o gen.o", "cc gen.o", "./a.out"])
     with pytest.raises(UserError, match=r"build\.unsharded"):
         build.bundles()
-    build.spec["unsharded"] = ["*/tool/*"]
+    build = Build(tmp_path, files, prepare=build.spec.prepare, unsharded=["*/tool/*"])
     assert build.wheel(build.objects()).exists()
 
 
-@given(st.lists(st.text("ab/. #$", min_size=1)), st.sampled_from([" ", " \\\n  "]))
-def test_depfiles_are_read_with_their_escapes(paths, separator):
-    escaped = (p.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$") for p in paths)
-    assert parse_depfile(f"out.o: {separator.join(escaped)}\n") == paths
+WHICH = """#if __has_include(<%s>)
+int b(void) { return 3; }
+#else
+int b(void) { return 4; }
+#endif
+"""
+USES = "#include <%s>\nint b(void) { return B; }\n"
+ROOT_CHANGES = {
+    "edited": (USES % "stdio.h", ["echo '#define B 5' >> /usr/include/stdio.h"]),
+    "deleted": (WHICH % "netinet/ip.h", ["rm -r /usr/include/netinet"]),
+    "only tested for": (WHICH % "new/new.h", ["install -Dm644 /dev/null /usr/include/new/new.h"]),
+    "relinked to /tmp": (
+        USES % "netinet/ip.h",
+        [
+            "mkdir /tmp/n; echo '#define B 6' > /tmp/n/ip.h",
+            "cd /usr/include; rm -r netinet; ln -s /tmp/n netinet; cd -",
+        ],
+    ),
+    "assembler": (
+        PROJECT["b.c"],
+        [
+            """printf '#!/bin/sh\\nexec /usr/bin/as --defsym mark=7 "$@"' > /usr/local/bin/as""",
+            "chmod +x /usr/local/bin/as",
+        ],
+    ),
+    "compiler": (
+        PROJECT["b.c"],
+        [
+            "real=$(realpath /usr/bin/gcc).real; mv $real /usr/bin/moved",
+            """printf '#!/bin/sh\\nexec /usr/bin/moved "$@" -O0' > $real; chmod +x $real""",
+        ],
+    ),
+    "library from shards": (
+        PROJECT["b.c"],
+        ["cc -fPIC -c b.c -o b.o", "cc -shared b.o -o /usr/lib/libb.so"],
+    ),
+}
+
+
+@pytest.mark.parametrize("change", ROOT_CHANGES)
+def test_shards_see_what_prepare_did_to_the_root(tmp_path, change):
+    source, prepare = ROOT_CHANGES[change]
+    sharded = Build(tmp_path / "sharded", {"b.c": source}, prepare=prepare)
+    plain = Build(tmp_path, {"b.c": source}, prepare=prepare)
+    assert sharded.wheel(sharded.objects()).read_bytes() == plain.wheel().read_bytes()
+
+
+def test_files_that_no_compiler_reads_stay_out_of_the_bundles(tmp_path):
+    unread = ["date +%N | tee /opt/data /tmp/data /usr/include/unread.h /usr/lib/module.py"]
+    plain = [bundle.read_bytes() for bundle in Build(tmp_path).bundles()]
+    assert [bundle.read_bytes() for bundle in Build(tmp_path, prepare=unread).bundles()] == plain
+    assert b".real" not in b"".join(plain)
+
+
+@pytest.mark.parametrize("step", ["wheel", "bundles"])
+def test_a_killed_compiler_is_blamed_on_memory(tmp_path, step):
+    prepare = ["printf '#!/bin/sh\\nkill -9 $$' > $(gcc -print-prog-name=cc1)"]
+    with pytest.raises(UserError) as caught:
+        getattr(Build(tmp_path, prepare=prepare), step)()
+    assert "build.memory_gb" in caught.value.fix and "network" not in caught.value.fix
+
+
+def test_a_compile_error_in_place_is_not_blamed_on_the_network(tmp_path):
+    with pytest.raises(UserError, match=r"b\.c:1:\d+: error") as caught:
+        Build(tmp_path, {"b.c": "int b(void) { return nope; }\n"}).wheel()
+    assert "patch" in caught.value.fix and "network" not in caught.value.fix
+
+
+@pytest.mark.parametrize("name", ["failures", "units/0.json"])
+def test_a_link_written_by_a_build_is_not_followed(tmp_path, name):
+    (outside := tmp_path / "outside").write_text("made-up text")
+    with pytest.raises(UserError, match="symbolic link") as caught:
+        Build(tmp_path, prepare=[f"ln -s {outside} /tmp/verlforge/{name}"]).bundles()
+    assert "made-up text" not in str(caught.value)

@@ -19,6 +19,7 @@ from verlforge.archive.python_layout import PythonLayout
 from verlforge.archive.tree import TreeWriter
 from verlforge.core.errors import UserError
 from verlforge.oci.layer.writer import writing_layer
+from verlforge.plan.image_specs import LayerOutputs
 
 UP = "../" * 12
 
@@ -58,7 +59,7 @@ def unpack(package):
 
 
 def pack(package):
-    outputs = {role: package.with_name(role) for role in ("blob", "descriptor", "listing")}
+    outputs = LayerOutputs(*map(package.with_name, ("blob", "descriptor", "listing")))
     with writing_layer("a", outputs) as layer, reading(package):
         layer.add(entries_of(package), "a")
 

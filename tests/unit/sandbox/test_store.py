@@ -1,10 +1,12 @@
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from verlforge.core.host.settings import HostSettings
+from verlforge.sandbox import seal
 from verlforge.sandbox.store import Store
 
 
@@ -55,3 +57,57 @@ def test_a_killed_fill_leaves_no_tree_and_its_litter_is_removed(settings, tmp_pa
     assert list(tmp_path.rglob("partial"))
     assert (use(settings, "a") / "file").exists()
     assert not list(tmp_path.rglob("partial"))
+
+
+def overwrite_keeping_size_and_time(tree):
+    status = (tree / "file").stat()
+    (tree / "file").write_bytes(bytes(status.st_size))
+    os.utime(tree / "file", ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+DAMAGE = {
+    "emptied": lambda tree: (tree / "file").write_bytes(b""),
+    "overwritten": overwrite_keeping_size_and_time,
+    "removed": lambda tree: (tree / "file").unlink(),
+    "added": lambda tree: (tree / "more").touch(),
+    "mode": lambda tree: (tree / "file").chmod(0o700),
+    "no seal": lambda tree: tree.with_suffix(".seal").unlink(),
+    "empty seal": lambda tree: tree.with_suffix(".seal").write_bytes(b""),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_tree_is_unpacked_again(settings, capsys, damage):
+    tree = use(settings, "a")
+    time.sleep(0.02)  # Older kernels count a ctime in ticks of up to 10 ms.
+    DAMAGE[damage](tree)
+    assert [file.read_bytes() for file in use(settings, "a").iterdir()] == [b"x" * 1_000_000]
+    assert "unpacked again" in capsys.readouterr().err
+
+
+def test_content_is_read_only_after_a_new_link_or_a_reboot(settings, tmp_path, monkeypatch):
+    tree, reads, sha256_of = use(settings, "a"), [], seal.sha256_of
+    monkeypatch.setattr(seal, "sha256_of", lambda path: reads.append(path) or sha256_of(path))
+
+    def reads_after_two_uses():
+        assert [use(settings, "a", fill=None) for _ in range(2)] == [tree, tree]
+        return len(reads)
+
+    assert reads_after_two_uses() == 0
+    time.sleep(0.02)
+    (tmp_path / "link").hardlink_to(tree / "file")
+    assert reads_after_two_uses() == 1
+    (tmp_path / "boot").write_text("another-boot")
+    monkeypatch.setattr(seal, "_BOOT_ID", tmp_path / "boot")
+    assert reads_after_two_uses() == 2
+
+
+def test_repair_removes_a_damaged_tree_once_its_users_are_done(settings, tmp_path):
+    sound = use(settings, "sound")
+    with Store(settings) as store:
+        damaged = store.tree(["damaged"], megabyte)
+        (damaged / "extra").touch()
+        assert Store(settings).repair() == 1
+        assert sound.exists() and not damaged.exists() and list(tmp_path.rglob("extra"))
+    assert Store(settings).repair() == 0
+    assert not list(tmp_path.rglob("extra"))

@@ -55,7 +55,7 @@ def reading(package: Path) -> Iterator[None]:
         raise UserError(
             f"{package.name} cannot be unpacked: {error}.",
             "the upstream file is faulty, or exceeds a limit in docs/limits.md. Pin another "
-            "version of it, then run `tools/bazel run //images:lock`.",
+            "version of it, then run `tools/bazel run //tools:lock`.",
         ) from error
 
 

@@ -67,7 +67,7 @@ class BuildRoot:
         )
 
     def check(self, result: Result, problem: str, fix: str) -> None:
-        """Raises if a command failed. If its output shows the cause, a better fix replaces `fix`."""
+        """Raises if a command failed. `fix` applies only when the output shows no known cause."""
         if result.status == 0:
             return
         lines = (result.stdout + result.stderr).splitlines()

@@ -1,4 +1,4 @@
-"""Compiles one bundle. It is a separate program, so that few edits to verlforge recompile a kernel."""
+"""Compiles one bundle. This is a separate program, so that few code changes recompile a kernel."""
 
 import json
 import posixpath

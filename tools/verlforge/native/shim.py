@@ -303,14 +303,17 @@ def _record(unit: Unit) -> None:
 
 
 def _replay(unit: Unit) -> None:
-    # Of two records that match, the one that knows of more changes was made later in the build.
-    records = {file: json.loads(file.read_text()) for file in STATE.glob(f"units/{unit.id}-*.json")}
-    for file in sorted(records, key=lambda file: (-len(records[file]["inputs"]), file)):
-        inputs, unchecked = records[file]["inputs"], set(records[file]["unchecked"])
-        if all(path in unchecked or _state(path) == state for path, state in inputs.items()):
-            unit.deliver(STATE / "objects" / f"{file.stem}.o")
-            return
-    _fail(f"No shard compiled {unit.source} from this command and these files.")
+    # A build may run one command twice and change the root in between. The closest record wins.
+    scores = {}
+    for file in sorted(STATE.glob(f"units/{unit.id}-*.json")):
+        record = json.loads(file.read_text())
+        differing = {path for path, state in record["inputs"].items() if _state(path) != state}
+        if differing <= set(record["unchecked"]):
+            missing = sum(not os.path.lexists(path) for path in differing)
+            scores[file.stem] = (-missing, len(record["inputs"]) - len(differing))
+    if not scores:
+        _fail(f"No shard compiled {unit.source} from this command and these files.")
+    unit.deliver(STATE / "objects" / f"{max(scores, key=scores.__getitem__)}.o")
 
 
 def install() -> None:

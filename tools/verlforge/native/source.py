@@ -26,8 +26,9 @@ def add_source(root: BuildRoot, source: Source) -> None:
             root.writer.write(source_entries(archive, folder))
     root.writer.write(_copies(source.copies))
     if folder := source.root_folder:
+        result = root.sandbox({}).run(["cp", "-RL", "--", f"{folder}/.", "."])
         root.check(
-            root.sandbox({}).run(["cp", "-RL", "--", f"{folder}/.", "."]),
+            result,
             f"{root.origin}: the build root has no readable {folder}",
             "correct `source.root_folder`, or list the package that has it under `build.debs`.",
         )
@@ -48,8 +49,9 @@ def source_folder(root: BuildRoot) -> Path:
 
 def apply_patch(root: BuildRoot, patch: Patch) -> None:
     TreeWriter(root.tmp).write([file_entry("next.patch", patch.path.read_bytes())])
+    result = root.sandbox({}).run([*_PATCH, "--input=/tmp/next.patch"])
     root.check(
-        root.sandbox({}).run([*_PATCH, "--input=/tmp/next.patch"]),
+        result,
         f"{patch.name} does not apply",
         f"remake it with this package's `.patch` target, or take it out of {root.origin}.",
     )
