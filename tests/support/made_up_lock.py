@@ -1,4 +1,4 @@
-"""Locks of made-up files that nothing can fetch, for stacks whose publishers are out of reach."""
+"""Locks of made-up files that cannot be downloaded, for stacks whose servers are out of reach."""
 
 import hashlib
 from itertools import chain

@@ -99,7 +99,7 @@ def test_a_missing_commit_is_named(git, fetch, revision):
 
 
 def test_a_missing_repository_is_named(git, fetch):
-    with pytest.raises(UserError, match=r"cannot fetch from git://.*/nope"):
+    with pytest.raises(UserError, match=r"cannot download from git://.*/nope"):
         fetch(f"{git.url}/nope", "main")
 
 

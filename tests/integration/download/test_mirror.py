@@ -18,7 +18,7 @@ from verlforge.core.files import sha256_of
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import Lock, write_lock
 from verlforge.core.mirror_folder import VARIABLE, MirrorFolder
-from verlforge.download.any_file import fetch_any
+from verlforge.download.any_file import download_any
 from verlforge.download.git import GitTree
 from verlforge.download.hub import Hub
 from verlforge.download.mirror_export import exclusive, export, files_of_lock, files_of_pin
@@ -61,7 +61,7 @@ def exported(folder, registry, lock=LOCK):
 
 
 def fetched(file, registry, tmp_path):
-    fetch_any(file, tmp_path / "out", registry)
+    download_any(file, tmp_path / "out", registry)
     return (tmp_path / "out").read_bytes()
 
 

@@ -41,11 +41,11 @@ class TestWheels:
             wheel = packages.wheel(tmp_path, *arguments, **fields)
             server.publish(wheel.name, wheel.read_bytes())
 
-        def resolve(*requirements, addresses=(), installed=(), **fields):
+        def resolve(*requirements, urls=(), installed=(), **fields):
             cache = tmp_path / f"run{len(server.requests)}"
             settings = HostSettings(str(cache), pypi_indexes=[f"{server.url}/simple"])
             bench = LockContext(settings, private_store)
-            direct = [UrlResolver(bench, []).wheel(url, "stack.yaml") for url in addresses]
+            direct = [UrlResolver(bench, []).wheel(url, "stack.yaml") for url in urls]
             resolver = WheelResolver(bench, PythonLayout(), "2.36", direct, installed)
             return resolver.resolve(WheelRequest("stack.yaml", requirements, **fields))
 
@@ -75,11 +75,11 @@ class TestWheels:
         assert "manylinux_2_28" in self.resolve("fast")[0].filename
 
     def test_what_conda_supplies_is_not_taken_from_the_index(self):
-        assert versions(self.resolve("app", supplied=[Provided("lib", "0.5", [])])) == {"app": "1"}
+        assert versions(self.resolve("app", provided=[Provided("lib", "0.5", [])])) == {"app": "1"}
 
     def test_a_clash_with_conda_names_the_version(self):
-        with pytest.raises(UserError, match=r"(?s)stack\.yaml.*fixed by `conda`.*lib 0\.5"):
-            self.resolve("lib>=1", supplied=[Provided("lib", "0.5", [])])
+        with pytest.raises(UserError, match=r"(?s)stack\.yaml.*only in `conda`.*lib 0\.5"):
+            self.resolve("lib>=1", provided=[Provided("lib", "0.5", [])])
 
     @pytest.mark.parametrize("fields", [{"exclude": ["lib"]}, {"without_requirements": ["app"]}])
     def test_requirements_can_be_dropped(self, fields):
@@ -92,18 +92,18 @@ class TestWheels:
         self.publish("lib", "0.5+rocm7.0.git1", requires=["leaf"])
         self.publish("leaf", "1")
         url = f"{server.url}/files/lib-0.5{plus}rocm7.0.git1-py3-none-any.whl"
-        files = self.resolve("app", addresses=[url])
+        files = self.resolve("app", urls=[url])
         assert versions(files) == {"app": "1", "leaf": "1", "lib": "0.5+rocm7.0.git1"}
         assert [file.details for file in files if file.name == "lib"] == [{"url": url}]
-        assert versions(self.resolve("leaf", addresses=[url])) == {"leaf": "1"}
+        assert versions(self.resolve("leaf", urls=[url])) == {"leaf": "1"}
 
     def test_a_wheel_by_address_must_suit_the_image_and_its_stated_hash(self, server):
         self.publish("lib", "2", tag="cp310-cp310-linux_x86_64")
         url = f"{server.url}/files/lib-2-cp310-cp310-linux_x86_64.whl"
         with pytest.raises(UserError, match=r"is not for Python 3\.12"):
-            self.resolve("lib", addresses=[url])
+            self.resolve("lib", urls=[url])
         with pytest.raises(UserError, match="not the one after its #"):
-            self.resolve("lib", addresses=[f"{url}#sha256={'0' * 64}"])
+            self.resolve("lib", urls=[f"{url}#sha256={'0' * 64}"])
 
     def test_a_bases_packages_are_used_until_another_version_is_needed(self):
         installed = [Provided("lib", "0.5", []), Provided("unrelated", "1", [])]
@@ -162,11 +162,20 @@ class TestDebs:
             root = AptRoot(LockContext(direct, shared_store), debs, server.url)
             with (root.state / "apt.conf").open("a") as configuration:
                 configuration.write(f'Acquire::AllowInsecureRepositories "{unsigned_is_fine}";\n')
+                configuration.write('Acquire::Retries::Delay "false";\n')
             resolver = DebResolver(root, server.url, Apt(suites=["sid"]), pins)
             return resolver.resolve(requests, "stack.yaml")
 
         self.publish, self.resolve = publish, resolve
         publish(("app", "1", "Depends: lib (>= 1)\n"), ("lib", "1", ""))
+
+    def test_a_failing_mirror_is_not_blamed_on_the_stack(self, server):
+        server.faults = [403] * 50
+        with pytest.raises(UserError, match="Fix: put your credentials"):
+            self.resolve(["app"])
+        server.faults = [500] * 50
+        with pytest.raises(UserError, match=r"Fix: try again later.*VERLFORGE_DEBIAN_MIRROR"):
+            self.resolve(["app"])
 
     def test_an_unsigned_archive_is_refused(self):
         with pytest.raises(UserError, match="is not signed"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.packages import locked
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
-from verlforge.download.http_files import fetch
+from verlforge.download.http_files import download_file
 from verlforge.download.simple_index import project_files
 from verlforge.download.transfer import Client, TransferError
 
@@ -18,7 +18,9 @@ CONDA = locked("a", "conda", content=CONTENT, path="noarch/a.conda")
 
 
 def get(file, tmp_path, **registries):
-    fetch(file, tmp_path / "out", HostSettings("", **registries), Client(retries=3, backoff_s=0))
+    download_file(
+        file, tmp_path / "out", HostSettings("", **registries), Client(retries=3, backoff_s=0)
+    )
     return (tmp_path / "out").read_bytes()
 
 
@@ -34,7 +36,7 @@ def test_retries_and_resumes(server, tmp_path):
 )
 def test_a_lasting_fault_is_named_and_nothing_is_left(server, tmp_path, fault, cause):
     server.files["/noarch/a.conda"], server.faults = CONTENT, [fault] * 4
-    with pytest.raises(UserError, match=f"(?s)cannot fetch a.conda.*{cause}"):
+    with pytest.raises(UserError, match=f"(?s)cannot download a.conda.*{cause}"):
         get(CONDA, tmp_path, conda_channel=server.url)
     assert list(tmp_path.iterdir()) == []
     assert get(CONDA, tmp_path, conda_channel=server.url) == CONTENT
@@ -69,7 +71,9 @@ def test_a_stalled_server_is_given_up(server, tmp_path):
     server.files["/noarch/a.conda"], server.stalls = CONTENT, {"/noarch/a.conda"}
     settings = HostSettings("", conda_channel=server.url)
     with pytest.raises(UserError, match="the server stopped answering"):
-        fetch(CONDA, tmp_path / "out", settings, Client(retries=1, backoff_s=0, patience_s=0.3))
+        download_file(
+            CONDA, tmp_path / "out", settings, Client(retries=1, backoff_s=0, patience_s=0.3)
+        )
     assert list(tmp_path.iterdir()) == []
 
 

@@ -54,6 +54,7 @@ def dispatch(
         parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
     except argparse.ArgumentError:  # The command has a -v of its own.
         parser.add_argument("--verbose", action="store_true", help=_VERBOSE_HELP)
+    parser.set_defaults(usage_error=parser.error)  # For checks that argparse cannot make.
     arguments = parser.parse_args(words[end:], options)
     if arguments.verbose:
         logging.basicConfig(format="%(name)s: %(message)s")

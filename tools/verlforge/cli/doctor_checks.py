@@ -72,9 +72,8 @@ def overlays(cache: Path) -> str:
 def roots(settings: HostSettings) -> str:
     with Store(settings) as store:
         damaged = store.repair()
-    if not damaged:
-        return "0 were damaged"
-    return f"{damaged} damaged and now removed; the next build unpacks them again"
+    removed = " and removed; the next build unpacks them again" if damaged else ""
+    return f"{damaged} found damaged{removed}"
 
 
 def disk(folder: Path, how_to_move: str) -> str:
@@ -94,7 +93,7 @@ def memory(host: Path = Path("/")) -> str:
     gigabytes = min(limits, default=0) / 1e9
     if gigabytes < _MEMORY_GB:
         raise UserError(
-            f"this machine has {gigabytes:.1f} GB of memory; Bazel and the compilers need {_MEMORY_GB} GB.",
+            f"this machine has {gigabytes:.1f} GB of memory; builds need {_MEMORY_GB} GB.",
             "give the machine or container more memory.",
         )
     return f"{gigabytes:.0f} GB"

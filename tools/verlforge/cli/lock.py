@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "stack",
         metavar="STACK",
-        help="a folder of images/, `models` for ci/verl_config.yml, `all` for both kinds, or `tools`",
+        help="a folder of images/, `models` for ci/verl_config.yml, `all` for both, or `tools`",
     )
     parser.add_argument(
         "--upgrade",
@@ -66,7 +66,7 @@ def _run_jobs(jobs: dict[str, _Job], source_set: SourceSet, crane: Path) -> None
     if failed:
         raise UserError(
             f"not locked: {', '.join(failed)}. The other locks are written.",
-            f"follow the fix under each error above, then run {source_set.lock_command(failed[0])}.",
+            f"fix the errors above, then run {source_set.lock_command(failed[0])}.",
         )
 
 

@@ -14,15 +14,15 @@ _UBUNTU_SNAPSHOT = "https://snapshot.ubuntu.com/ubuntu"
 
 @dataclass(frozen=True)
 class Archive:
-    """The distribution's or a third party's."""
+    """An apt archive: either the distribution's or a third party's."""
 
     name: str
     url: str
-    """Empty for Debian, whose mirror is the machine's own."""
+    """This is empty for Debian, for which each machine has its own mirror."""
     suites: list[str]
     components: list[str]
     key: str
-    """The address of its key. Empty for a distribution's own keyring."""
+    """The URL of the archive's key. If it is empty, the distribution's own keyring is used."""
     priority: int | None = None
     snapshot: str = ""
 
@@ -34,13 +34,13 @@ class Archive:
 class Repository(Model):
     url: Url
     suite: Annotated[str, matching(r"[\w./+-]+", "a suite, or a folder such as ./")]
-    """One that ends in a slash is the folder of a flat repository."""
+    """A suite that ends in a slash is the folder of a flat repository."""
     components: list[Name] = []
-    """Default: main."""
+    """The default is `main`."""
     key: Url
-    """The lock pins its hash."""
+    """The URL of the signing key, whose hash the lock pins."""
     priority: int | None = Field(default=None, gt=0, lt=30000)
-    """As apt's Pin-Priority. The distribution has 500."""
+    """This becomes apt's Pin-Priority. The distribution has 500."""
 
     @model_validator(mode="after")
     def _flat_has_no_components(self) -> Self:
@@ -55,7 +55,7 @@ class Apt(Model):
     """apt's own priorities apply: experimental is used only where it must be."""
     components: list[Name] = Field(["main"], min_length=1)
     key: Url | None = None
-    """For a mirror that signs the distribution with a key of its own."""
+    """The URL of the key of a mirror that signs the distribution with a key of its own."""
     repositories: dict[Name, Repository] = {}
 
     @model_validator(mode="after")
@@ -65,7 +65,7 @@ class Apt(Model):
         return self
 
     def archives(self) -> list[Archive]:
-        """The distribution's comes first."""
+        """Returns all archives, starting with the distribution's."""
         url, snapshot = (_UBUNTU, _UBUNTU_SNAPSHOT) if self.distribution == "ubuntu" else ("", "")
         key = self.key or ""
         found = [Archive(self.distribution, url, self.suites, self.components, key, None, snapshot)]

@@ -1,4 +1,4 @@
-"""Names of GPU architectures, in the spellings of the tools that people come from."""
+"""Names of GPU architectures, in the various spellings that other tools use."""
 
 import re
 from typing import Annotated, Any

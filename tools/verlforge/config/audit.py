@@ -1,4 +1,4 @@
-"""What an image is held to, beyond the rules that hold for every image."""
+"""A stack's `audit` key: the image's own limits, and the findings that it accepts."""
 
 from typing import Annotated, Literal
 
@@ -17,7 +17,7 @@ def _one_or_more(value: object) -> object:
 class Waiver(Model):
     check: Check
     package: str
-    """A shell pattern."""
+    """A shell pattern for the name of the package that has the finding."""
     match: Annotated[tuple[str, ...], BeforeValidator(_one_or_more), Field(min_length=1)]
     """Shell patterns, each for some part of a finding's `FILE: CAUSE`."""
     reason: Annotated[str, matching(r"(?s).*\S.*", "a reason")]
@@ -27,9 +27,9 @@ class Waiver(Model):
 
 class AuditSettings(Model):
     max_size_gb: Gigabytes | None = None
-    """Of the layers as they are stored and sent."""
+    """The limit on the total size of the compressed layers."""
     max_layers: Count = Field(default=125, gt=0)
     """The default is the most that Docker mounts."""
     packages: list[Name] = []
-    """Those whose every import is followed, besides verl and those that the stack names."""
+    """More packages whose imports are all checked, besides verl and those that the stack names."""
     waivers: list[Waiver] = []

@@ -1,4 +1,4 @@
-"""Checked kinds of text that stacks and recipes share."""
+"""The validated types of values that stacks and recipes share."""
 
 import posixpath
 import re
@@ -31,7 +31,7 @@ def _parsed(text: str) -> Requirement:
 
 def _requirement(text: str) -> str:
     if (requirement := _parsed(text)).url:
-        raise ValueError(f"only a stack's `wheels` can give an address for {requirement.name}")
+        raise ValueError(f"only a stack's `wheels` can give a URL for {requirement.name}")
     return str(requirement)
 
 
@@ -40,14 +40,14 @@ def _wheel_request(text: str) -> str:
     if url := requirement.url:
         if url.startswith("git+"):
             raise ValueError(f"{requirement.name} is in git; make it a native package")
-        name = _project_of(_address(url))
+        name = _project_of(_url(url))
         if name != canonicalize_name(requirement.name):
-            raise ValueError(f"the address of {requirement.name} is that of a wheel of {name}")
+            raise ValueError(f"the URL of {requirement.name} is that of a wheel of {name}")
     return str(requirement)
 
 
 def _with_name(text: str) -> str:
-    """pip takes a wheel's address alone, too."""
+    """Adds the project's name to a wheel's bare URL, which pip also accepts."""
     return f"{_project_of(text)} @ {text}" if re.match("https?://", text) else text
 
 
@@ -60,19 +60,19 @@ def _project_of(url: str) -> str:
 
 def _without_password(text: str) -> str:
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text):
-        raise ValueError("an address must hold no credentials; put them into ~/.netrc")
+        raise ValueError("a URL must hold no credentials; put them into ~/.netrc")
     return text
 
 
-def _address(text: str) -> str:
+def _url(text: str) -> str:
     if not re.fullmatch(r"https?://[!-~]+", _without_password(text)):
-        raise ValueError(f"{text!a} is not an http or https address")
+        raise ValueError(f"{text!a} is not an http or https URL")
     return text
 
 
-def _git_address(text: str) -> str:
+def _git_url(text: str) -> str:
     if not re.fullmatch(r"((git|https?|ssh)://|\w[\w.-]*@[\w.-]+:)[!-~]+", _without_password(text)):
-        raise ValueError(f"{text!a} is not a repository's address such as https://HOST/ORG/NAME")
+        raise ValueError(f"{text!a} is not a repository's URL such as https://HOST/ORG/NAME")
     return text
 
 
@@ -90,8 +90,8 @@ Gigabytes = Annotated[float, Field(gt=0, le=1 << 16)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 PythonRequirement = Annotated[str, AfterValidator(_requirement)]
 WheelRequest = Annotated[str, AfterValidator(_wheel_request)]
-Url = Annotated[str, AfterValidator(_address)]
-GitUrl = Annotated[str, AfterValidator(_git_address)]
+Url = Annotated[str, AfterValidator(_url)]
+GitUrl = Annotated[str, AfterValidator(_git_url)]
 Revision = Annotated[str, matching(r"\w[\w./+-]*", "a tag, a branch or a commit")]
 ImagePath = Annotated[str, AfterValidator(_absolute_path)]
 Name = Annotated[

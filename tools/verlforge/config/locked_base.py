@@ -11,17 +11,17 @@ from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.lockfile import BASE_SET, Lock, LockedFile
 
 NAME = "base"
-"""That of the configuration's record, whose version is the image's digest."""
+"""The name of the configuration's record, whose version is the image's digest."""
 
 
 @dataclass(frozen=True)
 class LockedBase:
     config: LockedFile
     layers: Sequence[LockedFile]
-    """Bottom first. One may occur twice."""
+    """The layers from the bottom up. A layer may occur twice."""
     python: PythonLayout
     paths: Mapping[str, str]
-    """Its variables that end in PATH. The others stay out of the lock: they may hold secrets."""
+    """The image's variables that end in PATH. Others may hold secrets, so they are not locked."""
     provides: Mapping[str, str]
     """The version of each Python package, if its Python is used."""
 
@@ -50,5 +50,5 @@ class LockedBase:
         return [dataclasses.replace(self.config, details=details), *dict.fromkeys(self.layers)]
 
     def replaced_by(self, files: Iterable[LockedFile]) -> list[str]:
-        """The base's Python packages that must make way for these."""
+        """Returns the names of the base's Python packages that these files replace."""
         return sorted({f.name for f in files if f.kind != "deb"} & self.provides.keys())

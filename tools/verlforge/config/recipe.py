@@ -1,4 +1,4 @@
-"""The package file: how one native package is built."""
+"""The recipe: how one native package is built."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from verlforge.config.yaml_file import Model, merged
 _RELEASE = r"[A-Za-z0-9][\w.-]*==[\w.!+]+"
 Release = Annotated[str, matching(_RELEASE, "NAME==VERSION")]
 _Download = Annotated[
-    str, matching(rf"{_RELEASE}|https?://[^/@\s]+/\S*[^/\s]", "NAME==VERSION or a file's address")
+    str, matching(rf"{_RELEASE}|https?://[^/@\s]+/\S*[^/\s]", "NAME==VERSION or a file's URL")
 ]
 
 
@@ -82,50 +82,50 @@ class ExtraSource(Model):
 class Edit(Model):
     file: FolderFile
     old: str = Field(min_length=1)
-    """Must occur exactly once."""
+    """This text must occur exactly once in the file."""
     new: str
 
 
 class Build(Model):
     debs: list[DebRequest] = []
-    """Added to the root's essential packages, g++, make and patch."""
+    """These are added to the root's essential packages, g++, make and patch."""
     conda: list[CondaRequest] = []
-    """Added to the root's Python and pip, at the image's versions."""
+    """These are added to the root's Python and pip, at the image's versions."""
     wheels: list[PythonRequirement] = []
     """The build back end and whatever it imports."""
     env: dict[Variable, str] = {}
     files: list[FolderFile] = []
     """Files of the package's folder that the build finds in /build/files."""
     downloads: list[_Download] = []
-    """Wheels from PyPI and files by address that the build finds in /build/files."""
+    """Wheels from PyPI and files by URL that the build finds in /build/files."""
     sources: dict[Name, ExtraSource] = {}
     """Each is unpacked at /build/sources/NAME."""
     prepare: list[str] = []
     """Shell commands run in the patched source, before the wheel is built."""
     install: list[str] = []
-    """For what is no wheel: shell commands that build it and install it under $DESTDIR."""
+    """Shell commands that build a package that is not a wheel, and install it under $DESTDIR."""
     shards: int = Field(default=0, ge=0, le=4096)
     """Compile in this many cached actions. With 0 the build compiles in place."""
     record_jobs: int = Field(default=1, ge=1, le=16)
     """The cores on which a sharded build is recorded and replayed."""
     unsharded: list[str] = []
-    """Patterns of source files to compile in place, because the build runs what they become."""
+    """Patterns of source files to compile in place, because the build runs the result."""
     memory_gb: Gigabytes = 1.0
     """What one compiler run needs. Bazel starts no more of them than fit."""
 
 
 class Settings(Model):
     patches: list[FolderFile] = []
-    """Applied in order with `patch -p1` and no fuzz."""
+    """The patches are applied in order with `patch -p1` and no fuzz."""
     edits: list[Edit] = []
     """Replacements of text, made after the patches."""
     requires: list[PythonRequirement] | None = None
-    """What the wheel needs at run time, where the sdist's PKG-INFO does not say it rightly."""
+    """What the wheel needs at run time, if the sdist's PKG-INFO is wrong about that."""
     requires_file: FolderFile | None = None
     """The same, as a requirements file inside the source."""
     build: Build = Build()
     image_env: dict[Variable, str] = {}
-    """Set in every image that has the package."""
+    """These variables are set in every image that has the package."""
     source_in_image: ImagePath | None = None
     """A folder of the image that gets the patched source."""
 

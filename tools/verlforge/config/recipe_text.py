@@ -6,7 +6,7 @@ import yaml
 
 
 def with_patch(text: str, patch: str, vendor: str) -> str:
-    """Lists it last: among the vendor's patches if it has any, and otherwise among all vendors'."""
+    """Appends the patch to the vendor's own list if there is one, or else to the common list."""
     root = yaml.compose(text, Loader=yaml.SafeLoader)
     assert isinstance(root, yaml.MappingNode), "the recipe has been validated"
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -30,7 +30,7 @@ def with_patch(text: str, patch: str, vendor: str) -> str:
     line = f"{' ' * first.column}patches: [{patch}]{newline}"
     if not following:
         return text + newline * (not text.endswith("\n")) + line
-    # Above the comment that belongs to the next key.
+    # The line goes above the comment that belongs to the next key.
     above = text[: following[0].start_mark.index - first.column]
     at = len(re.sub(r"(?m)(^#.*\n|^\r?\n)+\Z", "", above))
     return _inserted(text, at, line)

@@ -13,15 +13,15 @@ class SourceSet(enum.Enum):
 
     @classmethod
     def configured(cls) -> SourceSet:
-        """What .bazelrc has told a repository rule."""
+        """Returns the set that --config=upstream, or its absence, gave a repository rule."""
         return cls.UPSTREAM if os.environ.get("VERLFORGE_SOURCES") == "upstream" else cls.DEFAULT
 
     def own(self, file: Path) -> Path:
-        """This set's name for a default file: stack.upstream.yaml for stack.yaml."""
+        """Returns this set's version of a path, such as stack.upstream.yaml for stack.yaml."""
         return file if self is SourceSet.DEFAULT else file.with_suffix(f".upstream{file.suffix}")
 
     def serving(self, file: Path) -> SourceSet:
-        """The set whose file applies. The default serves where this one has none."""
+        """Returns this set if it has its own version of the file, and otherwise the default."""
         return self if self.own(file).is_file() else SourceSet.DEFAULT
 
     def lock_command(self, name: str) -> str:
@@ -29,10 +29,10 @@ class SourceSet(enum.Enum):
         return f"`tools/bazel run{config} //tools:lock -- {name}`"
 
     def how_to_lock(self, name: str) -> str:
-        """For a lock that does not exist."""
+        """Returns the fix for a lock that does not exist yet."""
         if self is SourceSet.DEFAULT:
             return f"run {self.lock_command(name)}"
         return (
-            f"on a machine that reaches the publishers, run {self.lock_command('all')} "
+            f"on a machine that reaches the upstream servers, run {self.lock_command('all')} "
             f"(or `{name}` in place of `all`, for this one alone)"
         )

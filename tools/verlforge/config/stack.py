@@ -32,7 +32,7 @@ _RecipeName = Annotated[str, matching(r"\w[\w.-]*(/\w[\w.-]*)?", "FOLDER or FOLD
 
 class Base(Model):
     image: Annotated[str, matching(_REFERENCE, "an image such as REGISTRY/NAME:TAG")]
-    """The lock pins its digest."""
+    """The lock pins this image's digest."""
     python: ImagePath | None = None
     """The base's interpreter, to be used with its packages in place of conda's."""
 
@@ -57,7 +57,7 @@ class StackFile(Includer):
 
     extends: Name | None = None
     description: str = ""
-    """Becomes the image's description label."""
+    """This becomes the image's description label."""
     notice: str = ""
     """A limit that users must know of. The build prints it and the image carries it as a label."""
     vendor: Vendor | None = None
@@ -66,15 +66,15 @@ class StackFile(Includer):
     base: Base | None = None
     apt: Apt | None = None
     debs: list[DebRequest] = []
-    """Added to the essential packages, apt and the CA certificates, or to the base's."""
+    """These are added to the essential packages, apt and the CA certificates, or to the base's."""
     conda: list[CondaRequest] = []
-    """Added to Python and pip. Python packages that these supply are never taken from PyPI."""
+    """These are added to Python and pip. What they provide is never taken from PyPI."""
     wheels: list[WheelRequest] = []
-    """From PyPI or by address. One that is published only as an sdist is built in a root."""
+    """Packages from PyPI or by URL. One that is published only as an sdist is built in a root."""
     constraints: list[PythonRequirement] = []
     """Limits on PyPI packages, here and in build roots, that install nothing by themselves."""
     overrides: list[PythonRequirement] = []
-    """Replace whatever other packages require of these."""
+    """These replace whatever other packages require of the same projects."""
     exclude: list[Name] = []
     """PyPI packages left out even though others require them."""
     without_requirements: list[Name] = []
@@ -102,7 +102,7 @@ class IncludedStack(StackFile):
 
 
 class Stack(StackFile):
-    """A whole stack."""
+    """A whole stack, with everything that it extends and includes merged in."""
 
     vendor: Vendor
 

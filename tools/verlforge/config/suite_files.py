@@ -1,4 +1,4 @@
-"""Which files of ci/ are in force."""
+"""Chooses the files of ci/ that apply to a source set."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ FORMAT = 1
 @dataclass(frozen=True)
 class SourcePin:
     requested: str
-    """A digest of the address and tag, which may hold a password and so are not copied here."""
+    """A digest of the URL and tag, which may hold a password and so are not copied here."""
     commit: str
     listed_for: str
     tests: dict[str, list[str]]
@@ -31,12 +31,12 @@ class SourcePin:
 @dataclass(frozen=True)
 class SuiteLock:
     pins: dict[str, Pin] = field(default_factory=dict)
-    """By request: `model Org/Name` or `dataset Org/Name`, with any @REVISION."""
+    """The pins by request: `model Org/Name` or `dataset Org/Name`, with any @REVISION."""
     source: SourcePin | None = None
 
 
 def requests_of(config: VerlConfig, catalog: Catalog) -> list[str]:
-    """What must be locked: all that the configuration requires, and what our own tests need."""
+    """Lists what must be locked: what the configuration requires and what our own tests need."""
 
     def requests() -> Iterator[str]:
         for record in catalog.own_files.values():
@@ -49,7 +49,7 @@ def requests_of(config: VerlConfig, catalog: Catalog) -> list[str]:
 
 
 def source_digests(config: VerlConfig) -> tuple[str, str]:
-    """The values that a current SourcePin has as `requested` and `listed_for`."""
+    """Returns the values that a current SourcePin has as `requested` and `listed_for`."""
     return (
         digest_of({"url": config.repo_url, "tag": config.repo_tag}),
         digest_of({"folder": config.test_dir, "models": config.model_names()}),
@@ -73,7 +73,8 @@ def locked_source(lock: SuiteLock, config: VerlConfig, files: SuiteFiles) -> Sou
     source = lock.source
     if source is None or (source.requested, source.listed_for) != source_digests(config):
         raise UserError(
-            f"{files.lock} is stale: it does not pin `repo_tag` {config.repo_tag} as configured.",
+            f"{files.lock} is out of date because it does not pin `repo_tag` {config.repo_tag} "
+            "as configured.",
             f"{files.how_to_lock()}.",
         )
     return source

@@ -14,14 +14,14 @@ Reason = Annotated[str, matching(r"(?s).*\S.*", "a reason")]
 
 class FileRecord(Model):
     cases: Count = Field(default=1, ge=1)
-    """How many must pass."""
+    """The number of test cases that must pass."""
     cpus: Count = Field(default=1, ge=1)
     memory_gb: Gigabytes = 1.5
     gpus: Count = 0
-    """With any, the file belongs to the GPU suite."""
+    """With one or more, the file belongs to the GPU suite."""
     timeout: Literal["short", "moderate", "long", "eternal"] = "moderate"
     slow: bool = False
-    """Moves a file that needs no GPU from the CPU suite to the slow one."""
+    """This moves a file that needs no GPU from the CPU suite to the slow one."""
     models: list[HubName] = []
     datasets: list[HubName] = []
     expected_failures: dict[str, Reason] = {}
@@ -33,7 +33,7 @@ class FileRecord(Model):
 class Exclusion(Model):
     reason: Reason
     missing_module: str = ""
-    """If the reason is a module that the image lacks: the exclusion lapses once it is there."""
+    """A module that the image lacks. The exclusion ends as soon as the image has it."""
 
 
 class Images(Model):
@@ -49,7 +49,7 @@ class Catalog(Model):
     repo_tag: str = ""
     """The git source that the counts and cases were recorded for, if not the image's own verl."""
     files: dict[FolderFile, FileRecord] = {}
-    """By path below `test_dir`."""
+    """The test files, by path below `test_dir`."""
     excluded_files: dict[FolderFile, Exclusion] = {}
     own_files: dict[FolderFile, FileRecord] = {}
     """Tests of this repository that run the same way, by path below ci/."""

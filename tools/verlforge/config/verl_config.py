@@ -27,13 +27,13 @@ class VerlConfig(Model):
         AfterValidator(lambda text: str(Path(text))),
     ] = "tests"
     install_commands: list[str] = []
-    """Never run. The summary says which locked package meets each."""
+    """These are never run. The summary says which locked package replaces each command."""
     env_vars: list[_Assignment] = []
     ci_model_cache: Annotated[str, matching("(/.*)?", "an absolute path")] = ""
     """A read-only folder of models, each under its bare Name."""
     required_models: list[_HubRequest] = []
     required_datasets: list[_HubRequest] = []
-    """Our addition to the format."""
+    """verlforge adds this key to the format."""
 
     @model_validator(mode="after")
     def _source_is_whole(self) -> Self:

@@ -48,7 +48,7 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 def _refuse_no_break_spaces(content: bytes, path: Path) -> None:
-    """YAML takes one for a letter, and then complains about some other line."""
+    """YAML reads a no-break space as a letter, and then reports an error in another line."""
     for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
         if re.match(r" *(-|[\w./-]+:)?\u00a0", line):
             raise UserError(

@@ -1,6 +1,6 @@
-"""The lock format: every file that a stack needs, by hash and without a registry's address.
+"""The lock format: every file that a stack needs, by hash and without a registry's URL.
 
-What comes from a publisher and not from a registry has the publisher's address under `url`.
+A file that comes straight from an upstream project, not from a registry, has its URL under `url`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ KINDS = ("deb", "conda", "wheel", "sdist", "git", "file", "blob")
 IMAGE_SET = "image"
 BASE_SET = "base"
 KEYS_SET = "keys"
-_DETAILS_FOR_FETCHING = ("seen", "snapshot", "url", "commit")
+_DOWNLOAD_DETAILS = ("seen", "snapshot", "url", "commit")
 _REQUIRED_DETAILS = {
     "deb": ("suite",),
     "conda": ("build",),
@@ -41,7 +41,7 @@ class LockedFile:
     name: str
     version: str
     path: str
-    """Where it lies inside its registry. For PyPI that is PROJECT/FILENAME."""
+    """The file's path inside its registry. For PyPI that is PROJECT/FILENAME."""
     size: int
     sha256: str
     details: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -70,8 +70,8 @@ class LockedFile:
         return file
 
     def for_fetching(self) -> LockedFile:
-        """Without the details that only resolving needs."""
-        details = {k: v for k, v in self.details.items() if k in _DETAILS_FOR_FETCHING}
+        """Returns the record without the details that only resolving needs."""
+        details = {k: v for k, v in self.details.items() if k in _DOWNLOAD_DETAILS}
         return dataclasses.replace(self, details=details)
 
     def to_json(self) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class Lock:
     """Named sets of files: the image, and the root and source of each build."""
 
     requested: Mapping[str, str]
-    """A digest of each part of the stack that was resolved, to tell when the lock is stale."""
+    """A digest of each part of the stack that was resolved, to tell when it is out of date."""
     sets: Mapping[str, list[LockedFile]]
 
     def files(self, set_name: str, *kinds: str) -> list[LockedFile]:
@@ -96,7 +96,7 @@ def in_order(files: Iterable[LockedFile]) -> list[LockedFile]:
 
 @contextlib.contextmanager
 def lock_document(path: Path, known_format: int) -> Iterator[Any]:
-    """Gives a lock's JSON, and blames the file for what goes wrong in taking it apart."""
+    """Yields a lock's JSON, and reports any error in reading its fields as a damaged lock."""
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
         if document["format"] != known_format:
@@ -109,7 +109,8 @@ def lock_document(path: Path, known_format: int) -> Iterator[Any]:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
             f"{path} is not a valid lock: {cause}.",
-            "restore it from git (after a merge conflict, take either side), then lock again.",
+            "restore it from git (after a merge conflict, take either side), then run "
+            "`tools/bazel run //tools:lock -- all`.",
         ) from error
 
 

@@ -28,11 +28,11 @@ class MirrorFolder:
 
     @classmethod
     def configured(cls, environ: Mapping[str, str]) -> MirrorFolder | None:
-        """The mirror that this machine tries before any registry."""
+        """Returns the mirror that this machine tries before any registry, if it has one."""
         if not (text := environ.get(VARIABLE)):
             return None
         if not Path(text).is_absolute():
-            raise UserError(f"{VARIABLE}={text} is a relative path.", "make it absolute.")
+            raise UserError(f"{VARIABLE}={text} is a relative path.", "set it to an absolute path.")
         if not Path(text, _MARKER).is_file():
             raise UserError(
                 f"{VARIABLE}={text} is not a mirror: it has no {_MARKER}.",
@@ -42,7 +42,7 @@ class MirrorFolder:
 
     @classmethod
     def for_writing(cls, path: Path) -> MirrorFolder:
-        """Opens a mirror, or starts one where nothing else is in the way."""
+        """Opens a mirror, or creates one in a new or empty folder."""
         marker = path / _MARKER
         if not marker.is_file():
             # A new file system has lost+found, and a killed first export may leave a hidden file.
@@ -62,7 +62,7 @@ class MirrorFolder:
         return self.path / "python"
 
     def file(self, sha256: str) -> Path:
-        """Where that file belongs. Whoever reads it checks the hash."""
+        """Returns the path for the file with this hash. The reader must check the content."""
         return self.path / "files" / sha256
 
     def _checked(self) -> MirrorFolder:

@@ -17,15 +17,15 @@ class PinnedFile:
 @dataclass(frozen=True)
 class Pin:
     kind: str
-    """`model` or `dataset`."""
+    """Either `model` or `dataset`."""
     name: str
-    """Org/Name."""
+    """The name on the hub, Org/Name."""
     commit: str
     files: list[PinnedFile]
 
     @property
     def tree_path(self) -> str:
-        """Where it lies below a test's HOME."""
+        """The folder of these files, relative to a test's HOME."""
         return f"{self.kind}s/{self.name}"
 
     @classmethod

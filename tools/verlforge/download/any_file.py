@@ -1,4 +1,4 @@
-"""Gets a locked file of any kind, also a git tree or a blob of an image."""
+"""Downloads a locked file of any kind, including git trees and the blobs of images."""
 
 import functools
 from pathlib import Path
@@ -7,20 +7,22 @@ from verlforge.core.errors import UserError
 from verlforge.core.files import sha256_of
 from verlforge.core.lockfile import LockedFile
 from verlforge.download.git import GitTree
-from verlforge.download.http_files import fetch, fix_for_url
-from verlforge.download.mirrored import fetch_into
+from verlforge.download.http_files import download_file, fix_for_url
+from verlforge.download.mirrored import copy_or_download
 from verlforge.download.registry import Registry
 from verlforge.sandbox.store import Store
 
 _KINDS = ("git", "blob")
 
 
-def fetch_any(file: LockedFile, target: Path, registry: Registry) -> None:
+def download_any(file: LockedFile, target: Path, registry: Registry) -> None:
     """Writes `target` only once its content has the locked hash."""
     if file.kind in _KINDS:
-        fetch_into(file, target, registry.settings, functools.partial(_download, file, registry))
+        copy_or_download(
+            file, target, registry.settings, functools.partial(_download, file, registry)
+        )
     else:
-        fetch(file, target, registry.settings)
+        download_file(file, target, registry.settings)
 
 
 def _download(file: LockedFile, registry: Registry, target: Path) -> None:

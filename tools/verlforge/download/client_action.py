@@ -1,4 +1,4 @@
-"""The fetch action for git trees and blobs: RECORD_AS_JSON OUTPUT CRANE."""
+"""The action that downloads a git tree or a blob. It takes RECORD_AS_JSON OUTPUT CRANE."""
 
 import json
 import sys
@@ -7,14 +7,14 @@ from pathlib import Path
 from verlforge.core.errors import run_main
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import LockedFile
-from verlforge.download.any_file import fetch_any
+from verlforge.download.any_file import download_any
 from verlforge.download.registry import Registry
 
 
 def main() -> None:
     record, output, crane = sys.argv[1:]
     file = LockedFile.from_json(json.loads(record))
-    fetch_any(file, Path(output), Registry(Path(crane), load_settings()))
+    download_any(file, Path(output), Registry(Path(crane), load_settings()))
 
 
 if __name__ == "__main__":

@@ -12,18 +12,19 @@ from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.urls import without_credentials
+from verlforge.download.http_failures import server_fix
 from verlforge.sandbox.store import Store
 
 TOP = "source"
 """The one top folder of an archive."""
-# Outranks the tree's own attributes, so that each file has the very bytes that the commit hashes.
+# These override the tree's own attributes, so that each file has exactly the commit's bytes.
 NO_CONVERSIONS = "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n"
 _ALL_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
 _REMOTE_PROTOCOLS = "git:http:https:ssh"
 
 
 class GitTree:
-    """One commit, fetched from `url` or from this machine's mirror of it."""
+    """One commit, downloaded from `url` or from this machine's mirror of it."""
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class GitTree:
         self.submodules: dict[str, str] = {}
         """The commit of each submodule that `entries` has passed, by path."""
         self._url, self._settings, self._store, self._fix = url, settings, store, fix
-        self._address = settings.mirrored(url)
+        self._remote = settings.mirrored(url)
         self._may_be_local = may_be_local
         self._folder = store.scratch()
         self._git("init", "--quiet", "--bare", "--template=").check(
@@ -45,10 +46,10 @@ class GitTree:
         )
         (self._folder / "info").mkdir()
         (self._folder / "info/attributes").write_text(NO_CONVERSIONS)
-        self.commit = self._fetch(revision)
+        self.commit = self._download(revision)
 
     def write_archive(self, target: Path, with_submodules: bool = True) -> None:
-        """Locks hold the hash of these bytes, so their format can never change."""
+        """Writes the tree as a tar file. Locks hold its hash, so the format can never change."""
         with target.open("wb") as output:
             output.writelines(tar_chunks(self.entries(TOP, with_submodules)))
 
@@ -70,14 +71,15 @@ class GitTree:
             self.submodules[path] = commit
             self.submodules |= {f"{path}/{p}": c for p, c in inner.submodules.items()}
 
-    def _fetch(self, revision: str) -> str:
-        shown = without_credentials(self._address)
+    def _download(self, revision: str) -> str:
+        shown = without_credentials(self._remote)
         wanted = "FETCH_HEAD"
-        if self._git("fetch", "--quiet", "--depth=1", "--", self._address, revision).status != 0:
+        if self._git("fetch", "--quiet", "--depth=1", "--", self._remote, revision).status != 0:
             # A server hands out no commit by a short name, and some hand out none by name at all.
-            self._git("fetch", "--quiet", "--", self._address, *_ALL_REFS).check(
-                f"cannot fetch from {shown}", self._fix
-            )
+            result = self._git("fetch", "--quiet", "--", self._remote, *_ALL_REFS)
+            login_fix = f"if the repository is private, give git your credentials. Or {self._fix}"
+            fix = server_fix(result.stderr, "VERLFORGE_MIRRORS", login_fix) or self._fix
+            result.check(f"cannot download from {shown}", fix)
             wanted = revision
         found = self._git("rev-parse", "--verify", "--end-of-options", f"{wanted}^{{commit}}")
         commit = found.stdout.strip()
@@ -90,7 +92,7 @@ class GitTree:
         return commit
 
     def _recorded_submodules(self) -> Iterator[tuple[str, str, str]]:
-        """The path, address and commit of each. As git does, skips one that has no address."""
+        """Yields each submodule's path, URL and commit. Like git, it skips one with no URL."""
         listing = self._ask("ls-tree", "-r", "-z", self.commit)
         commits = {p: c for c, p in re.findall(r"(?:^|\0)160000 commit (\w+)\t([^\0]+)", listing)}
         settings = self._git("config", "-z", "--list", f"--blob={self.commit}:.gitmodules").stdout
@@ -105,12 +107,12 @@ class GitTree:
                 yield path, submodule_url(self._url, url), commit
 
     def _ask(self, *arguments: str) -> str:
-        problem = f"git cannot read {self.commit} of {without_credentials(self._address)}"
+        problem = f"git cannot read {self.commit} of {without_credentials(self._remote)}"
         return self._git(*arguments).check(problem, self._fix)
 
     def _git(self, *arguments: str) -> process.Result:
         settings = self._settings
-        local = self._may_be_local or self._address != self._url
+        local = self._may_be_local or self._remote != self._url
         env = {
             "PATH": os.defpath,
             **settings.environment,
@@ -125,13 +127,13 @@ class GitTree:
 
 
 def submodule_url(parent: str, url: str) -> str:
-    """An address that starts with ./ or ../ is relative to that of the repository around it."""
+    """Resolves a URL that starts with ./ or ../ against the URL of the parent repository."""
     if not url.startswith(("./", "../")):
         return url
-    address = parent.rstrip("/")
+    resolved = parent.rstrip("/")
     for part in url.split("/"):
         if part == "..":
-            address = re.sub(r"/[^/]*$|(?<=:)[^/:]*$", "", address)
+            resolved = re.sub(r"/[^/]*$|(?<=:)[^/:]*$", "", resolved)
         elif part not in (".", ""):
-            address += part if address.endswith(":") else f"/{part}"
-    return address
+            resolved += part if resolved.endswith(":") else f"/{part}"
+    return resolved

@@ -1,6 +1,6 @@
-"""The fetch action: RECORD_AS_JSON and OUTPUT, as the two lines of @FILE.
+"""The action that downloads a file. It takes RECORD_AS_JSON and OUTPUT as the two lines of @FILE.
 
-It is also a persistent worker, since starting Python costs more than fetching most packages.
+It is also a persistent worker, since starting Python costs more than downloading most packages.
 """
 
 import json
@@ -12,15 +12,15 @@ from pathlib import Path
 from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import LockedFile
-from verlforge.download.http_files import fetch
+from verlforge.download.http_files import download_file
 
 
-def _fetch(arguments: Sequence[str]) -> None:
+def _download(arguments: Sequence[str]) -> None:
     record, output = arguments
     settings = load_settings()  # A worker outlives a change of settings.
     os.environ.clear()
     os.environ.update(settings.environment)
-    fetch(LockedFile.from_json(json.loads(record)), Path(output), settings)
+    download_file(LockedFile.from_json(json.loads(record)), Path(output), settings)
 
 
 def _serve() -> None:
@@ -29,7 +29,7 @@ def _serve() -> None:
         request, response = json.loads(line), {"exitCode": 0, "output": ""}
         try:
             with explained():
-                _fetch(request["arguments"])
+                _download(request["arguments"])
         except UserError as error:
             response = {"exitCode": 1, "output": f"error: {error}\n"}
         print(json.dumps({**response, "requestId": request.get("requestId", 0)}), flush=True)
@@ -39,7 +39,7 @@ def main() -> None:
     if sys.argv[1] == "--persistent_worker":
         _serve()
     else:
-        _fetch(Path(sys.argv[1].removeprefix("@")).read_text(encoding="utf-8").splitlines())
+        _download(Path(sys.argv[1].removeprefix("@")).read_text(encoding="utf-8").splitlines())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Gets a locked file from whichever of this machine's registries has it."""
+"""Downloads a locked file from whichever of this machine's registries has it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from urllib.parse import quote
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
-from verlforge.download.mirrored import fetch_into
+from verlforge.download.http_failures import server_fix
+from verlforge.download.mirrored import copy_or_download
 from verlforge.download.simple_index import project_files
 from verlforge.download.transfer import Client, TransferError
 
@@ -21,44 +22,46 @@ _SNAPSHOT_DELAYS = (timedelta(hours=6), timedelta(0), timedelta(days=2))
 _OVERRIDES = {"deb": "VERLFORGE_DEBIAN_MIRROR", "conda": "VERLFORGE_CONDA_CHANNEL"}
 
 
-def fetch(
+def download_file(
     file: LockedFile, target: Path, settings: HostSettings, client: Client | None = None
 ) -> None:
     """Writes `target` only once its content has the locked hash."""
     from_debian = file.kind == "deb" and "url" not in file.details
     client = client or Client(settings.ca_bundle, settings.debian_proxy * from_debian)
-    fetch_into(file, target, settings, functools.partial(_download, file, settings, client))
+    copy_or_download(file, target, settings, functools.partial(_download, file, settings, client))
 
 
 def _download(file: LockedFile, settings: HostSettings, client: Client, target: Path) -> None:
     failures: list[TransferError] = []
-    for url in _addresses(file, settings, client, failures):
+    for url in _urls(file, settings, client, failures):
         try:
             client.save_checked(url, target, file.size, file.sha256)
         except TransferError as error:
             failures.append(error)
         else:
             return
-    problem = "\n    ".join([f"cannot fetch {file.filename}:", *map(str, failures)])
+    problem = "\n    ".join([f"cannot download {file.filename}:", *map(str, failures)])
+    # Only a deb's first URL counts. The later ones are guesses at a copy that may not exist.
+    causes = "\n".join(map(str, failures[:1] if file.kind == "deb" else failures))
     if "url" in file.details:
-        raise UserError(problem, fix_for_url(file))
+        raise UserError(problem, server_fix(causes, "VERLFORGE_MIRRORS") or fix_for_url(file))
     override = _OVERRIDES.get(file.kind, "VERLFORGE_PYPI_INDEX")
-    raise UserError(
-        problem,
-        f"run `tools/bazel run //tools:doctor`, or set {override} to a mirror that has the file. "
-        f"If it was withdrawn, run `tools/bazel run //tools:lock -- STACK --upgrade {file.name}`.",
+    fix = (
+        f"set {override} to a mirror that has the locked file. If it was withdrawn, "
+        f"run `tools/bazel run //tools:lock -- STACK --upgrade {file.name}`."
     )
+    raise UserError(problem, server_fix(causes, override) or fix)
 
 
 def fix_for_url(file: LockedFile) -> str:
     name = "base" if file.kind == "blob" else file.name
     return (
-        "set VERLFORGE_MIRRORS to a mirror that has what was locked. If its publisher changed or "
-        f"withdrew it and you trust them, lock the stack again with `--upgrade {name}`."
+        "set VERLFORGE_MIRRORS to a mirror that has what was locked. If you trust the upstream "
+        f"change, run `tools/bazel run //tools:lock -- STACK --upgrade {name}`."
     )
 
 
-def _addresses(
+def _urls(
     file: LockedFile, settings: HostSettings, client: Client, failures: list[TransferError]
 ) -> Iterator[str]:
     path = quote(file.path)

@@ -1,6 +1,7 @@
 """Talks to the Hugging Face hub."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -11,10 +12,12 @@ from verlforge.core.files import sha256_of
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.core.model_pin import Pin, PinnedFile
+from verlforge.core.urls import for_log, without_credentials
+from verlforge.download.http_failures import server_fix
 
 # No loader reads these, and copies in a CI cache often lack them.
 _DOCUMENTS = (".git*", "*.md", "LICENSE*", "NOTICE*")
-# Its header lists a data set's configurations and splits, so `load_dataset` needs this one.
+# `load_dataset` needs this file, whose header lists the data set's configurations and splits.
 DATASET_CARD = "README.md"
 _NOT_FOR_TORCH = (
     "onnx/*",
@@ -34,7 +37,15 @@ _PICKLES = ("*.bin", "*.bin.index.json", "*.pt", "*.pth")
 
 
 class HubError(Exception):
-    """The hub did not deliver."""
+    """A request to the hub failed."""
+
+    def fix(self, otherwise: str) -> str:
+        """Returns `otherwise` unless the cause lies with the server or the network."""
+        # The hub answers 401 both for a gated repository and for one that does not exist.
+        login_fix = (
+            "check its name. If it is gated or private, set HF_TOKEN to a token with access."
+        )
+        return server_fix(str(self), "HF_ENDPOINT", login_fix) or otherwise
 
 
 class Hub:
@@ -49,7 +60,7 @@ class Hub:
         self._environment = settings.environment
         self._downloads = Path(settings.cache_dir, "hub")
         self.mirror = MirrorFolder.configured(settings.environment)
-        self.address = settings.environment.get("HF_ENDPOINT", "https://huggingface.co")
+        self.url = settings.environment.get("HF_ENDPOINT", "https://huggingface.co")
 
     def user_cache(self) -> Path:
         env = self._environment
@@ -60,7 +71,7 @@ class Hub:
     def download(self, kind: str, name: str, commit: str, path: str) -> Path:
         from huggingface_hub import hf_hub_download
 
-        with _hub_errors():
+        with _request(f"{self.url}/{name}/resolve/{commit}/{path}"):
             return Path(
                 hf_hub_download(
                     name,
@@ -68,16 +79,16 @@ class Hub:
                     repo_type=kind,
                     revision=commit,
                     cache_dir=self._downloads,
-                    endpoint=self.address,
+                    endpoint=self.url,
                 )
             )
 
     def pin(self, kind: str, name: str, revision: str) -> Pin:
         from huggingface_hub import HfApi, RepoFile
 
-        api = HfApi(endpoint=self.address)
+        api = HfApi(endpoint=self.url)
         try:
-            with _hub_errors():
+            with _request(f"{self.url}/api/{kind}s/{name}/revision/{revision}"):
                 commit = str(api.repo_info(name, repo_type=kind, revision=revision).sha)
                 tree = api.list_repo_tree(name, repo_type=kind, revision=commit, recursive=True)
                 listed = {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
@@ -89,8 +100,8 @@ class Hub:
                 files.append(PinnedFile(path, listed[path].size, sha256))
         except HubError as error:
             raise UserError(
-                f"cannot lock the {kind} {name} at {self.address}: {error}",
-                "check its name. A gated one needs HF_TOKEN, and HF_ENDPOINT names a mirror.",
+                without_credentials(f"cannot lock the {kind} {name} at {self.url}: {error}"),
+                error.fix("correct its name or revision in ci/verl_config.yml or ci/suites.yaml."),
             ) from error
         return Pin(kind, name, commit, files)
 
@@ -106,8 +117,13 @@ def _needed(kind: str, paths: list[str]) -> list[str]:
 
 
 @contextlib.contextmanager
-def _hub_errors() -> Iterator[None]:
+def _request(url: str) -> Iterator[None]:
+    """Logs a request that the hub's library makes, and turns its errors into a HubError."""
+    logging.getLogger(__name__).info(f"Requesting {for_log(url)}")
     try:
         yield
     except Exception as error:  # The library's errors and its HTTP client's share no other base.
-        raise HubError(f"{type(error).__name__}: {str(error).partition('\n')[0]}") from error
+        # The library reports a failed download as a file that its cache lacks.
+        cause = (isinstance(error, FileNotFoundError) and error.__cause__) or error
+        text = f"{type(cause).__name__}: {str(cause).partition('\n')[0]}"
+        raise HubError(without_credentials(text)) from error

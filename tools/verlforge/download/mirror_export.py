@@ -1,4 +1,4 @@
-"""Fills a mirror folder. Files that are there and whole are kept, so an export resumes."""
+"""Fills a mirror folder. Intact files are kept, so an interrupted export can resume."""
 
 import contextlib
 import fcntl
@@ -14,7 +14,7 @@ from verlforge.core.files import sha256_of
 from verlforge.core.lockfile import Lock
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.core.model_pin import Pin
-from verlforge.download.any_file import fetch_any
+from verlforge.download.any_file import download_any
 from verlforge.download.hub import Hub
 from verlforge.download.models import find_files
 from verlforge.download.registry import Registry
@@ -41,7 +41,7 @@ class Outcome:
 def files_of_lock(lock: Lock, registry: Registry) -> Iterator[Wanted]:
     for files in lock.sets.values():
         for file in files:
-            write = functools.partial(fetch_any, file, registry=registry)
+            write = functools.partial(download_any, file, registry=registry)
             yield Wanted(file.filename, file.size, file.sha256, write)
 
 
@@ -57,7 +57,7 @@ def files_of_pin(pin: Pin, ci_cache: str, hub: Hub) -> Iterator[Wanted]:
 
 @contextlib.contextmanager
 def exclusive(path: Path) -> Iterator[MirrorFolder]:
-    """The mirror at that path, with no other export at work in it."""
+    """Opens the mirror at that path, and keeps other exports out of it meanwhile."""
     mirror = MirrorFolder.for_writing(path)
     with (path / ".lock").open("w") as lock:
         try:
@@ -71,7 +71,7 @@ def exclusive(path: Path) -> Iterator[MirrorFolder]:
 
 
 def export(wanted: Iterable[Wanted], mirror: MirrorFolder) -> Outcome:
-    """Goes on after a failure, so that one run names every file that has vanished."""
+    """Adds the files. It continues after a failure, so that one run names every missing file."""
     outcome = Outcome()
 
     def one(file: Wanted) -> None:
@@ -80,7 +80,7 @@ def export(wanted: Iterable[Wanted], mirror: MirrorFolder) -> Outcome:
             outcome.kept.append(file)
             return
         target.unlink(missing_ok=True)
-        report(f"Fetching {file.title} ({file.size / 1e6:.1f} MB)")
+        report(f"Downloading {file.title} ({file.size / 1e6:.1f} MB)")
         try:
             file.write(target)
         except UserError as error:

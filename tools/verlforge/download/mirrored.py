@@ -1,4 +1,4 @@
-"""Tries this machine's mirror folder before the place that a locked file came from."""
+"""Tries this machine's mirror folder before a locked file's own server."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from verlforge.core.mirror_folder import MirrorFolder
 Download = Callable[[Path], None]
 
 
-def fetch_into(file: LockedFile, target: Path, settings: HostSettings, download: Download) -> None:
+def copy_or_download(
+    file: LockedFile, target: Path, settings: HostSettings, download: Download
+) -> None:
     """Writes `target` only once its content has the locked hash.
 
-    `download` is for a file that the mirror lacks. It fills and checks the path that it is given.
+    `download` is called if the mirror lacks the file. It must write and check the path it is given.
     """
     mirror = MirrorFolder.configured(settings.environment)
-    # An interrupted build's fetch may still be at work when the next one starts.
+    # An interrupted build's download may still be running when the next one starts.
     partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         if not mirror:
@@ -42,7 +44,7 @@ def fetch_into(file: LockedFile, target: Path, settings: HostSettings, download:
 
 
 def _copy(source: Path, target: Path, sha256: str) -> str:
-    """Returns what is wrong, if anything. A link would let Bazel change the mirror's modes."""
+    """Returns what is wrong, if anything. It copies, as Bazel would change a linked file's mode."""
     if not source.is_file():
         return "the mirror does not have this file"
     shutil.copyfile(source, target)

@@ -23,30 +23,29 @@ class LinkSpec:
 class _Search:
     """Tries the flat CI cache, the user's Hugging Face cache, the mirror folder, then the hub.
 
-    A copy that is there but faulty is an error: going on would hide it from whoever keeps it.
+    A faulty copy is an error, because skipping it would hide the fault from the cache's owner.
     """
 
     def __init__(self, pin: Pin, ci_cache: str, hub: Hub) -> None:
         self._pin = pin
         self._hub = hub
+        self._hub_fix = "set HF_ENDPOINT to a hub that has this commit."
         self._flat = Path(ci_cache, pin.name.rpartition("/")[2]) if ci_cache else None
         repository = f"{pin.kind}s--{pin.name.replace('/', '--')}"
         self._snapshot = hub.user_cache() / repository / "snapshots" / pin.commit
 
     def find(self, file: PinnedFile) -> Path:
         searched: list[str] = []
-        for place, path in self._candidates(file, searched):
+        for source, path in self._candidates(file, searched):
             if fault := _fault(path, file):
                 raise self._error(
-                    [*searched, f"{place}: {fault}"],
+                    [*searched, f"{source}: {fault}"],
                     f"replace or remove that copy. If another revision is meant, write "
                     f"{self._pin.name}@COMMIT in ci/verl_config.yml and run "
                     "`tools/bazel run //tools:lock -- models`.",
                 )
             return path.resolve()
-        raise self._error(
-            searched, "put it into one of those places, or make the hub reachable (HF_ENDPOINT)."
-        )
+        raise self._error(searched, f"copy it into one of those folders. Or {self._hub_fix}")
 
     def _candidates(self, file: PinnedFile, searched: list[str]) -> Iterator[tuple[str, Path]]:
         if self._flat and _is_there(self._flat):
@@ -64,9 +63,10 @@ class _Search:
         try:
             downloaded = self._hub.download(pin.kind, pin.name, pin.commit, file.path)
         except HubError as error:
-            searched.append(f"hub {self._hub.address}: {error}")
+            searched.append(f"hub {self._hub.url}: {error}")
+            self._hub_fix = error.fix(self._hub_fix)
         else:
-            yield f"hub {self._hub.address}, saved as {downloaded}", downloaded
+            yield f"hub {self._hub.url}, saved as {downloaded}", downloaded
 
     def _error(self, searched: list[str], fix: str) -> UserError:
         pin = self._pin
@@ -100,7 +100,7 @@ def find_files(pin: Pin, ci_cache: str, hub: Hub) -> dict[str, Path]:
 
 
 def link_tree(spec: LinkSpec) -> None:
-    """Bazel follows the links, so it notices when what they point to changes or goes."""
+    """Makes the links. Bazel follows them, so it notices when a target changes or disappears."""
     found = find_files(spec.pin, spec.ci_cache, Hub(load_settings()))
     for path, output in spec.outputs.items():
         output.symlink_to(found[path])

@@ -9,6 +9,7 @@ from typing import IO
 from verlforge.core import process
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.urls import without_credentials
+from verlforge.download.http_failures import server_fix
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Registry:
     settings: HostSettings
 
     def digest(self, reference: str, fix: str) -> str:
-        """That of the x86-64 image, where the reference names one for each platform."""
+        """Returns the image's digest. Of an image for several platforms, it takes x86-64."""
         return self._run(["digest", "--platform=linux/amd64"], reference, fix).strip()
 
     def manifest(self, reference: str, fix: str) -> str:
@@ -33,7 +34,9 @@ class Registry:
         settings = self.settings
         env = {"PATH": os.defpath, **settings.environment}
         env |= {"SSL_CERT_FILE": settings.ca_bundle} if settings.ca_bundle else {}
-        address = settings.mirrored(reference)
-        result = process.run([self.crane, *command, "--", address], env=env, output=output)
+        mirrored = settings.mirrored(reference)
+        result = process.run([self.crane, *command, "--", mirrored], env=env, output=output)
         result = dataclasses.replace(result, stderr=without_credentials(result.stderr))
-        return result.check(f"cannot read {address}", fix)
+        login_fix = f"if the image is private, run `docker login REGISTRY`. Or {fix}"
+        fix = server_fix(result.stderr, "VERLFORGE_MIRRORS", login_fix) or fix
+        return result.check(f"cannot read {mirrored}", fix)

@@ -23,7 +23,7 @@ class _Links(HTMLParser):
 
 
 def project_files(client: Client, index: str, project: str) -> dict[str, str]:
-    """Maps each of the project's file names to its address."""
+    """Maps each of the project's file names to its URL."""
     page_url, text = client.page(f"{index}/{project}/", _ACCEPT)
     try:
         targets = _targets(text)

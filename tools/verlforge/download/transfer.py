@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,17 +15,17 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from verlforge.core.files import CHUNK_SIZE, sha256_of
-from verlforge.core.urls import without_credentials
+from verlforge.core.urls import for_log, without_credentials
 
 _T = TypeVar("_T")
-_PATIENCE_S = 180  # A caching proxy is silent while it fetches a large file.
-_ANY = 1 << 40
-_PASSING_STATUSES = (408, 425, 429, *range(500, 600))
+_READ_TIMEOUT_S = 180  # A caching proxy is silent while it downloads a large file.
+_ANY_SIZE = 1 << 40
+_TEMPORARY_STATUSES = (408, 425, 429, *range(500, 600))
 _LONGEST_RETRY_AFTER_S = 300
 
 
 class TransferError(Exception):
-    """One address did not deliver. Another may."""
+    """A request to one URL failed. The caller may try another URL."""
 
     def __init__(self, url: str, cause: object) -> None:
         super().__init__(without_credentials(f"{url}: {cause}"))
@@ -39,7 +40,7 @@ class Client:
         proxy: str = "",
         retries: int = 4,
         backoff_s: float = 1,
-        patience_s: float = _PATIENCE_S,
+        patience_s: float = _READ_TIMEOUT_S,
     ) -> None:
         self._timeout_s = (min(30, patience_s), patience_s)
         self._session = requests.Session()
@@ -47,10 +48,10 @@ class Client:
         self._proxies = {"http": proxy} if proxy else {}
         self._retry = Retry(
             total=retries,
-            other=0,  # A certificate that is not trusted stays so.
+            other=0,  # Retrying cannot make a certificate trusted.
             backoff_factor=backoff_s,
             backoff_jitter=backoff_s,  # Parallel downloads must not all come back at once.
-            status_forcelist=_PASSING_STATUSES,
+            status_forcelist=_TEMPORARY_STATUSES,
             raise_on_status=False,
             retry_after_max=_LONGEST_RETRY_AFTER_S,
         )
@@ -58,7 +59,7 @@ class Client:
             self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
 
     def page(self, url: str, accept: str) -> tuple[str, str]:
-        """Returns a page's final address and its text."""
+        """Returns a page's final URL and its text."""
         if local := _local_path(url):
             try:
                 return url, (local / "index.html").read_text(encoding="utf-8")
@@ -71,16 +72,20 @@ class Client:
         return self._get(url, lambda: {"Accept": accept}, read)
 
     def probe(self, url: str) -> None:
-        """Checks that the address answers, without downloading what it holds."""
+        """Checks that the URL answers, without downloading what it holds."""
         if (local := _local_path(url)) is None:
             self._get(url, dict, lambda _: None)
         elif not local.exists():
             raise TransferError(url, "no such file")
 
     def save(
-        self, url: str, target: Path, headers: Mapping[str, str] | None = None, size: int = _ANY
+        self,
+        url: str,
+        target: Path,
+        headers: Mapping[str, str] | None = None,
+        size: int = _ANY_SIZE,
     ) -> None:
-        """Stops a server that sends more than `size` bytes."""
+        """Downloads a URL to a file, and gives up if the server sends more than `size` bytes."""
         if local := _local_path(url):
             if not local.is_file():
                 raise TransferError(url, "no such file")
@@ -97,7 +102,7 @@ class Client:
             with target.open("ab" if resumed else "wb") as output:
                 for chunk in response.iter_content(CHUNK_SIZE):
                     output.write(chunk)
-                    # A file that is only a little off is better told by its hash.
+                    # For a file that is only a little larger, the hash gives a clearer error.
                     if output.tell() > size + CHUNK_SIZE:
                         raise TransferError(url, f"it sends more than the expected {size} bytes")
 
@@ -112,7 +117,8 @@ class Client:
             before, found = found, sha256_of(target)
             if found == sha256:
                 return
-            if found == before or not retry.total:  # The same body twice is what the server has.
+            # If the same body came twice, it is what the server really has.
+            if found == before or not retry.total:
                 raise TransferError(url, f"SHA-256 is {found}, the lock has {sha256}")
             headers, retry = {"Cache-Control": "no-cache"}, _after_a_pause(retry)
 
@@ -122,9 +128,10 @@ class Client:
         headers: Callable[[], dict[str, str]],
         read: Callable[[requests.Response], _T],
     ) -> _T:
-        """urllib3 repeats a request until its headers arrive, and this if the body breaks off."""
+        """urllib3 retries until the headers arrive, and this loop if the body breaks off."""
         retry = self._retry
         while True:
+            logging.getLogger(__name__).info(f"Requesting {for_log(url)}")
             reading = False
             try:
                 with self._session.get(
@@ -160,7 +167,7 @@ def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.exceptions.InvalidHeader):
         return f"the server's answer is malformed ({error})"
     if isinstance(error, ValueError):
-        return "this is not an http, https or file address"
+        return "this is not an http, https or file URL"
     return f"the connection failed ({type(error).__name__})"
 
 

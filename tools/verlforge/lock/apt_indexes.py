@@ -1,4 +1,4 @@
-"""Has apt fetch and verify the indexes of a stack's archives, and reads them."""
+"""Makes apt download and verify the indexes of a stack's archives, and reads them."""
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,38 +11,42 @@ from debian.deb822 import Deb822
 from verlforge.config.apt import Archive
 from verlforge.core.errors import UserError, report
 from verlforge.core.urls import without_credentials
-from verlforge.lock.apt_root import STATE, AptRoot
+from verlforge.download.http_failures import server_fix
+from verlforge.lock.apt_root import BROKEN_APT_FIX, STATE, AptRoot
 from verlforge.sandbox.apt_sources import key_filename, source_stanza
 
 
 class AptIndexes:
-    """`keys` has a file for each archive that names a key, by the archive's name."""
+    """The downloaded indexes. `keys` maps the name of each archive with a key to its file."""
 
     def __init__(
         self, root: AptRoot, mirror: str, archives: Sequence[Archive], keys: Mapping[str, Path]
     ) -> None:
         self._root = root
-        addresses = [root.settings.mirrored(a.url) if a.url else mirror for a in archives]
-        for archive, address in zip(archives, addresses, strict=True):
+        urls = [root.settings.mirrored(a.url) if a.url else mirror for a in archives]
+        for archive, url in zip(archives, urls, strict=True):
             keyring = archive.keyring
             if archive.key:
                 key = keys[archive.name].read_bytes()
                 (root.state / (name := key_filename(archive.name, key))).write_bytes(key)
                 keyring = f"{STATE}/{name}"
-            stanza = source_stanza(address, archive.suites, archive.components, keyring)
+            stanza = source_stanza(url, archive.suites, archive.components, keyring)
             (root.state / f"sources/{archive.name}.sources").write_text(stanza)
         report(f"Reading the indexes of {', '.join(archive.name for archive in archives)}")
-        rotated = "".join(
-            f" `--upgrade {a.name}-key` takes its new key." for a in archives if a.key
+        fix = "correct the suites and keys under `apt`." + "".join(
+            f" If {a.name} has changed its key, add `--upgrade {a.name}-key`."
+            for a in archives
+            if a.key
         )
-        root.run("apt-get", "update", "--quiet").check(
-            without_credentials(f"apt cannot read or verify the indexes at {', '.join(addresses)}"),
-            "check the suites and keys under `apt`. VERLFORGE_DEBIAN_MIRROR and VERLFORGE_MIRRORS "
-            f"name mirrors.{rotated}",
+        result = root.run("apt-get", "update", "--quiet")
+        variable = "VERLFORGE_DEBIAN_MIRROR (for Debian) or VERLFORGE_MIRRORS"
+        result.check(
+            without_credentials(f"apt cannot read or verify the indexes at {', '.join(urls)}"),
+            server_fix(result.stdout + result.stderr, variable) or fix,
         )
         columns = "--format=$(SOURCESENTRY) $(FILENAME)"
         listing = root.run("apt-get", "indextargets", columns, "Identifier: Packages").check(
-            "apt cannot list its indexes", "lock again."
+            "apt cannot list its indexes", BROKEN_APT_FIX
         )
         self._files = [line.split() for line in listing.splitlines()]
         for archive in archives:

@@ -1,4 +1,4 @@
-"""A locked apt in a root of its own, so that every host resolves debs alike."""
+"""Runs a locked apt in a root of its own, so that every machine resolves debs alike."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,11 @@ from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Mount, Sandbox
 from verlforge.sandbox.trees import package_trees
 
 STATE = "/tmp/apt"
-"""Where apt sees `AptRoot.state`."""
+"""The path of `AptRoot.state` inside the sandbox."""
+BROKEN_APT_FIX = (
+    "run `tools/bazel run //tools:doctor`, which checks the free disk space and removes a damaged "
+    "copy of apt, and then run this command again."
+)
 _CONFIGURATION = f"""\
 Dir::State "{STATE}";
 Dir::State::status "{STATE}/status";
@@ -50,9 +54,9 @@ class AptRoot:
         home = Path(settings.environment.get("HOME", "/"))
         if (netrc := Path(settings.environment.get("NETRC") or home / ".netrc")).is_file():
             mounts.append(Mount(netrc, "/etc/apt/auth.conf"))
-        for address in map(urlsplit, [mirror, *settings.mirrors.values()]):
-            if address.scheme == "file" and Path(address.path).is_dir():
-                mounts.append(Mount(Path(address.path), address.path))
+        for url in map(urlsplit, [mirror, *settings.mirrors.values()]):
+            if url.scheme == "file" and Path(url.path).is_dir():
+                mounts.append(Mount(Path(url.path), url.path))
         proxies = {k.lower(): v for k, v in settings.environment.items() if "proxy" in k.lower()}
         packages = dict(zip(context.downloaded(debs), (deb.sha256 for deb in debs), strict=True))
         self._sandbox = Sandbox(

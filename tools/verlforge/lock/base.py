@@ -21,7 +21,7 @@ from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Sandbox
 
 _LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
 _ENDINGS = {"tar": (".tar", ""), "gzip": (".tar.gz", "+gzip"), "zstd": (".tar.zst", "+zstd")}
-"""By the last word of a media type, Docker's or OCI's: that of a file name, and of OCI's type."""
+"""Maps the last word of a layer's media type to the endings of its file name and its OCI type."""
 _DESCRIBE_PYTHON = """
 import json, sys, sysconfig
 from importlib import metadata
@@ -40,7 +40,7 @@ class InspectedBase:
     locked: LockedBase
     glibc: str
     dpkg_status: str
-    """Empty unless debs can be added to it."""
+    """The text of dpkg's status file. It is empty unless debs can be added to the base."""
     distributions: Sequence[Provided]
 
 
@@ -74,7 +74,7 @@ def resolve_base(base: Base, kept: Lock, context: LockContext, origin: str) -> I
 
 
 def _pin(image: str, context: LockContext, origin: str) -> tuple[LockedFile, list[LockedFile]]:
-    fix = f"correct `base.image` in {origin}, or log in with `docker login REGISTRY`."
+    fix = f"correct `base.image` in {origin}."
     repository, digest = repository_of(image), context.registry.digest(image, fix)
     manifest = json.loads(context.registry.manifest(f"{repository}@{digest}", fix))
 
@@ -92,7 +92,8 @@ def _pin(image: str, context: LockContext, origin: str) -> tuple[LockedFile, lis
         config = blob(manifest["config"], ".json", image=image)
     except KeyError as error:
         raise UserError(
-            f"{origin}: {image} is not an image with ordinary layers.", "correct `base.image`."
+            f"{origin}: {image} is not an image with ordinary layers.",
+            "set `base.image` to a container image whose layers are tar, gzip or zstd files.",
         ) from error
     return dataclasses.replace(config, name=NAME, version=digest), layers
 
@@ -108,13 +109,13 @@ def _python(sandbox: Sandbox, program: str, origin: str) -> tuple[PythonLayout, 
             f"{origin}: {program} is Python {found['version']}, not {PythonLayout.version}.", fix
         )
     prefix, site = found["data"].strip("/"), found["purelib"].strip("/")
-    # Of two with one name, Python imports the first.
+    # Of two distributions with one name, Python imports the first.
     distributions = {d.name: d for d in reversed(list(_distributions(found["headers"])))}
     return PythonLayout(prefix, site=site, program=program[1:]), list(distributions.values())
 
 
 def _distributions(headers: Sequence[str]) -> Iterator[Provided]:
-    """The base is trusted to have what they need, except for their extras."""
+    """Parses the base's packages. Their requirements count as met, except those of extras."""
     for distribution in map(Provided.from_metadata, headers):
         try:
             version = str(Version(distribution.version))

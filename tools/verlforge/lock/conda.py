@@ -11,15 +11,17 @@ from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import without_credentials
+from verlforge.download.http_failures import server_fix
 
 _PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
+_LOGIN_FIX = "put your credentials into the URL in VERLFORGE_CONDA_CHANNEL."
 
 
 class CondaResolver:
     def __init__(self, settings: HostSettings, glibc: str) -> None:
         self._channel = settings.conda_channel
         self._gateway = rattler.Gateway(cache_dir=Path(settings.cache_dir, "repodata"))
-        # The image's system, not this machine's: no GPU, and no newer processor features.
+        # These describe the image, not this machine: it has no GPU and a baseline x86-64 CPU.
         self._system = [
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
@@ -39,7 +41,7 @@ class CondaResolver:
         preferred: Sequence[LockedFile] = (),
         fixed: Sequence[LockedFile] = (),
     ) -> list[LockedFile]:
-        """`preferred` pins give way where they must. `fixed` ones never do."""
+        """Resolves `requests`. A `preferred` pin moves if it must, but a `fixed` one never does."""
         try:
             records = asyncio.run(self._solve(requests, preferred, fixed))
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
@@ -50,7 +52,8 @@ class CondaResolver:
         except exceptions.GatewayError as error:
             raise UserError(
                 without_credentials(f"cannot read the index at {self._channel}: {error}"),
-                "run `tools/bazel run //tools:doctor`, or set VERLFORGE_CONDA_CHANNEL.",
+                server_fix(str(error), "VERLFORGE_CONDA_CHANNEL", _LOGIN_FIX)
+                or "set VERLFORGE_CONDA_CHANNEL to the URL of a mirror of conda-forge.",
             ) from error
         return [_locked(record) for record in records]
 
@@ -80,7 +83,7 @@ def _locked(record: rattler.RepoDataRecord) -> LockedFile:
     if not (record.sha256 and record.size):
         raise UserError(
             f"conda-forge's index has no SHA-256 for {record.file_name}.",
-            "ask for a newer version.",
+            f"require a newer version of {record.name.normalized} under `conda`.",
         )
     uses_python = any(dependency.split()[0] == "python" for dependency in record.depends)
     return LockedFile(

@@ -11,7 +11,7 @@ from verlforge.core.errors import report
 from verlforge.core.files import sha256_of
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
-from verlforge.download.any_file import fetch_any
+from verlforge.download.any_file import download_any
 from verlforge.download.registry import Registry
 from verlforge.sandbox.store import Store
 
@@ -20,14 +20,14 @@ _PARALLEL_DOWNLOADS = 6
 
 @dataclass(frozen=True)
 class Upgrade:
-    """Which pins the user released."""
+    """The pins that `--upgrade` allows to move."""
 
     everything: bool = False
     names: frozenset[str] = frozenset()
 
     def kept(self, files: Iterable[LockedFile]) -> list[LockedFile]:
-        released = set(map(canonicalize_name, self.names))
-        return [f for f in files if not (self.everything or canonicalize_name(f.name) in released)]
+        upgraded = set(map(canonicalize_name, self.names))
+        return [f for f in files if not (self.everything or canonicalize_name(f.name) in upgraded)]
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,13 @@ class LockContext:
         return LockedFile(kind, name, version or sha256[:12], download.name, size, sha256, details)
 
     def downloaded(self, files: Sequence[LockedFile]) -> list[Path]:
-        """The files, kept in the store so that the next run need not fetch them again."""
+        """Downloads the files into the store, where the next run finds them, and gives paths."""
 
         def one(file: LockedFile) -> Path:
             def fill(folder: Path) -> None:
-                report(f"Fetching {file.filename} ({file.size / 1e6:.1f} MB)")
+                report(f"Downloading {file.filename} ({file.size / 1e6:.1f} MB)")
                 folder.mkdir()
-                fetch_any(file, folder / file.filename, self.registry)
+                download_any(file, folder / file.filename, self.registry)
 
             return self.store.tree(["download", file.sha256, file.filename], fill) / file.filename
 

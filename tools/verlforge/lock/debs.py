@@ -15,12 +15,12 @@ from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
 from verlforge.download.http_files import SNAPSHOT_TIME
 from verlforge.lock.apt_indexes import AptIndexes
-from verlforge.lock.apt_root import STATE, AptRoot
+from verlforge.lock.apt_root import BROKEN_APT_FIX, STATE, AptRoot
 
 ESSENTIAL = ("?essential", "mawk", "libc-bin")
 _DEFAULT_PRIORITY = 500
 _PIN_PRIORITY = 990
-# Kept in the lock, so that apt can still choose a pinned version once the mirror has dropped it.
+# The lock keeps these fields, so that apt can choose a pinned version that the mirror has dropped.
 _RELATIONS = (
     "Architecture",
     "Essential",
@@ -39,7 +39,7 @@ def mirror_to_resolve_with(settings: HostSettings) -> str:
 
 
 class DebResolver:
-    """Successive calls agree on versions wherever they can."""
+    """Resolves sets of debs. Later sets take the versions of earlier ones wherever they can."""
 
     def __init__(
         self,
@@ -51,11 +51,11 @@ class DebResolver:
     ) -> None:
         self._root = root
         self._distribution, *others = archives = apt.archives()
-        places = {(archive.url, suite) for archive in archives for suite in archive.suites}
+        suites = {(archive.url, suite) for archive in archives for suite in archive.suites}
         self._pins = {
             pin.name: pin
             for pin in pins
-            if (pin.details.get("url", ""), pin.details["suite"]) in places
+            if (pin.details.get("url", ""), pin.details["suite"]) in suites
         }
         (root.state / "sources/pinned.list").write_text(
             f"deb [trusted=yes] copy:{STATE}/pinned ./\n"
@@ -72,29 +72,30 @@ class DebResolver:
         }
 
     def resolve(self, requests: Sequence[str], origin: str) -> list[LockedFile]:
-        """On a base, gives only what it lacks or must upgrade."""
+        """Returns the debs to install. On a base image, those are the new and upgraded ones."""
         (self._root.state / "preferences").write_text("\n".join(self._preferences()))
         command = ["apt-get", "install", "--simulate", "-qq", "--no-upgrade"]
         output = self._root.run(*command, *map(self._keeping_pin, requests)).check(
-            f"{origin}: apt cannot satisfy `debs`", "correct the packages that it names."
+            f"{origin}: apt cannot satisfy `debs`",
+            "correct the debs that apt names above, or add a suite that has them under `apt`.",
         )
         if removed := re.findall(r"^Remv (\S+)", output, re.MULTILINE):
             raise UserError(
                 f"{origin}: `debs` conflict with the base's {', '.join(removed)}.",
-                "leave out the deb that does, or choose another base.",
+                "remove the conflicting deb from `debs`, or choose another base.",
             )
         chosen = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+) ([^[]*)\[", output, re.MULTILINE)
         new = [row for row in chosen if not self._is_pinned(row[0], row[1])]
         if new:
             listing = self._root.run("apt-cache", "show", *(f"{n}={v}" for n, v, _ in new)).check(
-                "apt cannot describe the packages that it chose", "lock again."
+                "apt cannot describe the packages that it chose", BROKEN_APT_FIX
             )
             stanzas = {s["Package"]: s for s in Deb822.iter_paragraphs(listing, use_apt_pkg=False)}
             self._pins |= {name: self._locked(stanzas[name], archives) for name, _, archives in new}
         return [self._pins[name] for name, _, _ in chosen]
 
     def _preferences(self) -> Iterator[str]:
-        """Version by version, because a mirror changes the host by which apt would go."""
+        """Pins each version, because apt's pins by origin would not hold behind a mirror."""
         ranked = {key: a.priority for key, (a, _) in self._third_party.items() if a.priority}
         highest = max([_PIN_PRIORITY, *(priority + 1 for priority in ranked.values())])
         ranked |= {(pin.name, pin.version): highest for pin in self._pins.values()}
@@ -105,7 +106,7 @@ class DebResolver:
         return name in self._pins and self._pins[name].version == version
 
     def _keeping_pin(self, request: str) -> str:
-        """NAME/SUITE would otherwise move to whatever the suite has today."""
+        """Turns NAME/SUITE into its pinned version, since apt would take the suite's newest."""
         name, _, suite = request.partition("/")
         pin = self._pins.get(name)
         return f"{name}={pin.version}" if pin and pin.details["suite"] == suite else request
@@ -125,7 +126,7 @@ class DebResolver:
         if "SHA256" not in stanza:
             raise UserError(
                 f"the index of {archive.name} has no SHA-256 for {stanza['Package']}.",
-                "ask its publisher to add one.",
+                "remove that archive from `apt`, or ask its maintainers to publish SHA-256 hashes.",
             )
         details |= {"url": archive.url, "snapshot": archive.snapshot}
         details |= {field: stanza.get(field, "") for field in _RELATIONS}

@@ -26,7 +26,7 @@ _DEFAULT_BACK_END = ["setuptools", "wheel"]
 
 @dataclass(frozen=True)
 class Provided:
-    """A distribution that conda, a base image, an address or a native build provides."""
+    """A distribution that conda, a base image, a URL or a native build provides."""
 
     name: str
     version: str
@@ -48,7 +48,7 @@ class Provided:
             return cls.from_metadata(whole_member(archive, names[0]).decode(errors="replace"))
 
     def as_requirement(self, folder: Path) -> str:
-        """Points to a wheel of metadata alone, which uv then holds every other package to."""
+        """Writes a wheel with only this metadata, and returns a requirement that fixes uv to it."""
         stem = f"{self.name.replace('-', '_')}-{self.version}"
         lines = ["Metadata-Version: 2.1", f"Name: {self.name}", f"Version: {self.version}"]
         lines += [f"Provides-Extra: {extra}" for extra in self.extras]
@@ -113,12 +113,15 @@ def _texts(sdist: Path) -> dict[str, str]:
 
 def _requirements(texts: dict[str, str], name: str, origin: str) -> Iterator[str]:
     if name not in texts:
-        raise UserError(f"{origin}: the source has no {name}.", "correct `requires_file`.")
+        raise UserError(
+            f"{origin}: the source has no {name}.",
+            "set `requires_file` to a .txt file's path inside the source.",
+        )
     for line in texts[name].splitlines():
         line = re.sub(r"(^|\s)#.*", "", line).strip()  # noqa: PLW2901
         if line.startswith("-r "):
             included = posixpath.normpath(posixpath.join(posixpath.dirname(name), line[3:].strip()))
-            # Emptied, so that files which include each other come to an end.
+            # This file is emptied, so that files that include each other do not loop forever.
             yield from _requirements(texts | {name: ""}, included, origin)
         elif line and not line.startswith("-"):
             yield line

@@ -31,7 +31,7 @@ _LAYOUT = PythonLayout()
 _IMAGE_DEBS = (*ESSENTIAL, "apt", "ca-certificates", "netbase")
 _BUILD_TOOLS = ("g++", "make", "patch")
 _PYTHON = (f"python={_LAYOUT.version}", "pip")
-# An extension works only beside the very versions of these that it was compiled against.
+# An extension works only with exactly the versions of these that it was compiled against.
 _BINARY_INTERFACES = ("torch", "triton", "nvidia-*", "cuda-*")
 
 
@@ -49,9 +49,9 @@ class StackResolver:
         self._origin = origin = str(definition.stack_file)
         self._context = context
         self._kept = Lock({}, {name: upgrade.kept(files) for name, files in previous.sets.items()})
-        self._supplied_by = functools.cache(self._read_supplied)
+        self._provided_by = functools.cache(self._read_provided)
         kept_files = (file for files in self._kept.sets.values() for file in files)
-        self._published = UrlResolver(context, kept_files)
+        self._urls = UrlResolver(context, kept_files)
         self._sets: dict[str, list[LockedFile]] = {}
 
         self._base = base = stack.base and resolve_base(stack.base, self._kept, context, origin)
@@ -62,16 +62,16 @@ class StackResolver:
         libc = (deb.version.split("-")[0] for deb in self._image_debs if deb.name == "libc6")
         glibc = base.glibc if base else next(libc)
         self._conda = CondaResolver(context.settings, glibc)
-        addresses = filter(None, (Requirement(text).url for text in stack.wheels))
-        by_address = [self._published.wheel(address, origin) for address in addresses]
+        urls = filter(None, (Requirement(text).url for text in stack.wheels))
+        by_url = [self._urls.wheel(url, origin) for url in urls]
         installed = base.distributions if base else ()
-        self._wheels = WheelResolver(context, _LAYOUT, glibc, by_address, installed)
+        self._wheels = WheelResolver(context, _LAYOUT, glibc, by_url, installed)
 
     def resolve(self) -> Lock:
         report("Resolving the image")
         stack, sets = self._stack, self._sets
         conda = self._conda_for(stack.conda, self._origin, self._kept.files(IMAGE_SET, "conda"))
-        supplied = self._supplied(conda)
+        provided = self._provided(conda)
         sources: dict[str, LockedFile] = {}
         builds: dict[str, tuple[Build, str]] = {}
         for folder, recipe in self._definition.recipes.items():
@@ -83,13 +83,13 @@ class StackResolver:
                 continue
             if source:
                 [archive] = self._context.downloaded([source])
-                supplied.append(provided_by_recipe(recipe, archive, origin))
+                provided.append(provided_by_recipe(recipe, archive, origin))
             else:
-                supplied.append(Provided(name, recipe.source.version, recipe.requires or []))
+                provided.append(Provided(name, recipe.source.version, recipe.requires or []))
         request = WheelRequest(
             self._origin,
-            list(map(_without_address, stack.wheels)),
-            supplied,
+            list(map(_without_url, stack.wheels)),
+            provided,
             stack.constraints,
             stack.overrides,
             stack.exclude,
@@ -114,7 +114,7 @@ class StackResolver:
 
     def _deb_resolver(self, apt: Apt, apt_debs: Sequence[LockedFile]) -> DebResolver:
         keys = {
-            archive.name: self._published.file(archive.key, self._origin, f"{archive.name}-key")
+            archive.name: self._urls.file(archive.key, self._origin, f"{archive.name}-key")
             for archive in apt.archives()
             if archive.key
         }
@@ -163,7 +163,7 @@ class StackResolver:
     def _source(self, source: Source, origin: str) -> LockedFile | None:
         name, version = source.name, source.version
         if source.git and source.revision:
-            return self._published.git(name, version, source.git, source.revision, origin)
+            return self._urls.git(name, version, source.git, source.revision, origin)
         if not source.sdist:
             return None
         kept = self._kept.files(IMAGE_SET, "sdist")
@@ -173,12 +173,12 @@ class StackResolver:
     def _extra_sources(self, build: Build, origin: str) -> Iterator[LockedFile]:
         for name, source in build.sources.items():
             if source.git and source.revision:
-                yield self._published.git(name, "", source.git, source.revision, origin)
+                yield self._urls.git(name, "", source.git, source.revision, origin)
             elif source.url:
-                yield self._published.file(source.url, origin, name)
+                yield self._urls.file(source.url, origin, name)
 
     def _downloads(self, set_name: str, build: Build, origin: str) -> list[LockedFile]:
-        files = [self._published.file(text, origin) for text in build.downloads if "://" in text]
+        files = [self._urls.file(text, origin) for text in build.downloads if "://" in text]
         if releases := [text for text in build.downloads if "://" not in text]:
             request = WheelRequest(
                 origin,
@@ -210,29 +210,29 @@ class StackResolver:
         request = WheelRequest(
             origin,
             [*build.wheels, *["pip"] * self._stack.uses_base_python],
-            self._supplied(conda),
+            self._provided(conda),
             [*self._stack.constraints, *same_as_image],
             preferred=list(pins.values()),
             allow_sdists=False,
         )
         return [*debs, *map(self._with_provides, conda), *self._wheels.resolve(request)]
 
-    def _supplied(self, conda: Sequence[LockedFile]) -> list[Provided]:
-        return [distribution for file in conda for distribution in self._supplied_by(file)]
+    def _provided(self, conda: Sequence[LockedFile]) -> list[Provided]:
+        return [distribution for file in conda for distribution in self._provided_by(file)]
 
-    def _read_supplied(self, file: LockedFile) -> list[Provided]:
+    def _read_provided(self, file: LockedFile) -> list[Provided]:
         if file.details.get("needs") != "python":
             return []
         return provided_by_conda(self._context.downloaded([file])[0], _LAYOUT)
 
     def _with_provides(self, file: LockedFile) -> LockedFile:
         """Records the names that pip knows a conda package by: pytorch provides torch."""
-        provides = " ".join(f"{dist.name}=={dist.version}" for dist in self._supplied_by(file))
+        provides = " ".join(f"{dist.name}=={dist.version}" for dist in self._provided_by(file))
         details = {"build": file.details["build"], **({"provides": provides} if provides else {})}
         return dataclasses.replace(file, details=details)
 
 
-def _without_address(text: str) -> str:
+def _without_url(text: str) -> str:
     requirement = Requirement(text)
     requirement.url = None
     return str(requirement)

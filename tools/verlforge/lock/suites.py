@@ -35,8 +35,8 @@ def lock_suites(files: SuiteFiles, upgrade: Upgrade, context: LockContext) -> No
     pins = {}
     for request in requests:
         kind, name, revision, *_ = [*request.replace("@", " ").split(), "main"]
-        released = upgrade.everything or name in upgrade.names
-        kept = None if released else previous.pins.get(request)
+        upgraded = upgrade.everything or name in upgrade.names
+        kept = None if upgraded else previous.pins.get(request)
         pins[request] = _with_card(kept, hub) if kept else hub.pin(kind, name, revision)
     kept_source = None if upgrade.everything or _SOURCE_NAME in upgrade.names else previous.source
     lock = SuiteLock(pins, _pin_source(config, kept_source, context) if config.repo_url else None)
@@ -54,7 +54,7 @@ def _with_card(pin: Pin, hub: Hub) -> Pin:
     try:
         return hub.pin(pin.kind, pin.name, pin.commit)
     except UserError:
-        report(f"{hub.address} did not answer, so {pin.name} stays without its {DATASET_CARD}.")
+        report(f"{hub.url} did not answer, so {pin.name} stays without its {DATASET_CARD}.")
         return pin
 
 

@@ -12,6 +12,8 @@ from verlforge.core import process
 from verlforge.core.errors import report
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import Lock
+from verlforge.download.http_failures import server_fix
+from verlforge.download.transfer import Client, TransferError
 from verlforge.lock.apt_root import AptRoot
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
@@ -26,7 +28,7 @@ class DebSet(Model):
     apt: Apt
     debs: list[DebRequest]
     root: bool = False
-    """Whether to add all that they need in order to run."""
+    """Whether the set also holds everything that the debs need in order to run."""
 
 
 class Tools(Model):
@@ -69,6 +71,16 @@ def _pip_compile(source: Path, upgrade: Upgrade, settings: HostSettings) -> None
     env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": settings.pypi_indexes[0]}
     env |= {"PIP_CERT": settings.ca_bundle} if settings.ca_bundle else {}
     command = [sys.executable, "-m", "piptools", "compile", *options, source.name]
-    process.run(command, env=env, cwd=source.parent).check(
-        f"pip-tools cannot resolve {source}", "loosen the requirements named above."
-    )
+    result = process.run(command, env=env, cwd=source.parent)
+    if result.status != 0:
+        result.check(f"pip-tools cannot resolve {source}", _pip_compile_fix(source, settings))
+
+
+def _pip_compile_fix(source: Path, settings: HostSettings) -> str:
+    """Asks the index itself, because pip reports a failing index as one with no such version."""
+    try:
+        Client(settings.ca_bundle, retries=0).probe(f"{settings.pypi_indexes[0]}/pip/")
+    except TransferError as error:
+        if fix := server_fix(str(error), "VERLFORGE_PYPI_INDEX"):
+            return f"{fix} The index gave: {error}"
+    return f"correct or loosen the requirements of {source} that are named above."

@@ -1,4 +1,4 @@
-"""Pins what is named by its publisher's address: files, wheels and git trees."""
+"""Pins what is named by an upstream URL: files, wheels and git trees."""
 
 import dataclasses
 import json
@@ -12,33 +12,32 @@ from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import filename_of
 from verlforge.download.git import GitTree
+from verlforge.download.http_failures import server_fix
 from verlforge.download.transfer import Client, TransferError
 from verlforge.lock.context import LockContext
 
-_REACH = "check the address, and that this machine reaches it or has it in VERLFORGE_MIRRORS."
-
 
 class UrlResolver:
-    """What an address gives the first time is what it must give ever after."""
+    """Pins what a URL gives when it is first locked. It must give the same bytes from then on."""
 
     def __init__(self, context: LockContext, kept: Iterable[LockedFile]) -> None:
         self._context = context
         self._known = [file for file in kept if "url" in file.details]
 
-    def file(self, address: str, origin: str, name: str = "") -> LockedFile:
-        name = name or re.sub(r"[^\w.+-]", "_", filename_of(address))
-        return self._download("file", name, "", address, origin)
+    def file(self, url: str, origin: str, name: str = "") -> LockedFile:
+        name = name or re.sub(r"[^\w.+-]", "_", filename_of(url))
+        return self._download("file", name, "", url, origin)
 
-    def wheel(self, address: str, origin: str) -> LockedFile:
-        name, version, *_ = parse_wheel_filename(filename_of(address))
-        return self._download("wheel", name, str(version), address, origin)
+    def wheel(self, url: str, origin: str) -> LockedFile:
+        name, version, *_ = parse_wheel_filename(filename_of(url))
+        return self._download("wheel", name, str(version), url, origin)
 
     def git(self, name: str, version: str, url: str, revision: str, origin: str) -> LockedFile:
         """A tag stays at the commit that it had when it was first locked."""
         if pin := self._find("git", name, url=url, revision=revision):
             return dataclasses.replace(pin, version=version or pin.details["commit"])
-        report(f"Fetching {revision} of {url}")
-        context, fix = self._context, f"correct `git` or `revision` in {origin}, or " + _REACH
+        report(f"Downloading {revision} of {url}")
+        context, fix = self._context, f"correct `git` or `revision` in {origin}."
         tree = GitTree(url, revision, context.settings, context.store, fix)
         tree.write_archive(archive := context.store.scratch() / f"{name}-{tree.commit[:12]}.tar")
         details = {"url": url, "revision": revision, "commit": tree.commit}
@@ -47,23 +46,23 @@ class UrlResolver:
         self._known.append(context.adopted(archive, "git", name, version or tree.commit, **details))
         return self._known[-1]
 
-    def _download(
-        self, kind: str, name: str, version: str, address: str, origin: str
-    ) -> LockedFile:
-        url, fragment = urldefrag(address)
+    def _download(self, kind: str, name: str, version: str, link: str, origin: str) -> LockedFile:
+        url, fragment = urldefrag(link)
         if not (pin := self._find(kind, name, url=url)):
-            report(f"Fetching {url}")
+            report(f"Downloading {url}")
             settings = self._context.settings
             copy = self._context.store.scratch() / (filename_of(url).lstrip(".") or name)
             try:
                 Client(settings.ca_bundle).save(settings.mirrored(url), copy)
             except TransferError as error:
-                raise UserError(f"{origin}: cannot fetch {error}", _REACH) from error
+                fix = server_fix(str(error), "VERLFORGE_MIRRORS") or f"correct the URL in {origin}."
+                raise UserError(f"{origin}: cannot download {error}", fix) from error
             self._known.append(pin := self._context.adopted(copy, kind, name, version, url=url))
         if fragment.startswith("sha256=") and fragment.lower() != f"sha256={pin.sha256}":
             raise UserError(
                 f"{origin}: {url} has SHA-256 {pin.sha256}, not the one after its #.",
-                f"ask its publisher which is right. `--upgrade {name}` fetches it anew.",
+                "check upstream which hash is right, and correct the URL. "
+                f"`--upgrade {name}` downloads the file again.",
             )
         return pin
 

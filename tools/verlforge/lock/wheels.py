@@ -21,12 +21,14 @@ from verlforge.core.errors import UserError
 from verlforge.core.files import sha256_of
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import filename_of
+from verlforge.download.http_failures import server_fix
 from verlforge.download.simple_index import project_files
 from verlforge.download.transfer import Client, TransferError
 from verlforge.lock.context import LockContext
 from verlforge.lock.provided import Provided
 
 _INSTALLED = "installed"
+_INDEX_VARIABLE = "VERLFORGE_PYPI_INDEX"
 _NEWEST_GLIBC_KNOWN_TO_UV = 40
 # A base's other extensions were compiled against these.
 _NEVER_REPLACED = ("torch", "torchaudio", "torchvision", "triton", "pytorch-triton")
@@ -37,7 +39,7 @@ _OLD_PLATFORM_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"
 class WheelRequest:
     origin: str
     requirements: Sequence[str]
-    supplied: Sequence[Provided] = ()
+    provided: Sequence[Provided] = ()
     constraints: Sequence[str] = ()
     overrides: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -47,19 +49,19 @@ class WheelRequest:
 
 
 class WheelResolver:
-    """`by_address` take the place of the index's files. `installed` are those of a base."""
+    """Wheels in `by_url` replace the index's. `installed` lists the packages of a base image."""
 
     def __init__(
         self,
         context: LockContext,
         layout: PythonLayout,
         glibc: str,
-        by_address: Sequence[LockedFile] = (),
+        by_url: Sequence[LockedFile] = (),
         installed: Sequence[Provided] = (),
     ) -> None:
         self._context = context
-        self._by_address = {file.name: file for file in by_address}
-        self._installed = {d.name: d for d in installed if d.name not in self._by_address}
+        self._by_url = {file.name: file for file in by_url}
+        self._installed = {d.name: d for d in installed if d.name not in self._by_url}
         self._client = Client(context.settings.ca_bundle)
         self._index = context.settings.pypi_indexes[0]
         self._python = layout.version
@@ -69,7 +71,7 @@ class WheelResolver:
     def resolve(self, request: WheelRequest) -> list[LockedFile]:
         """A package with no wheel for the image's Python comes back as an sdist."""
         work = self._context.store.scratch()
-        stand_ins = [supplied.as_requirement(work) for supplied in request.supplied]
+        stand_ins = [provided.as_requirement(work) for provided in request.provided]
         preferred = {d.name: d.version for d in self._installed.values()}
         preferred |= {file.name: file.version for file in request.preferred}
         inputs = {
@@ -93,8 +95,8 @@ class WheelResolver:
         files = []
         for package in packages:
             name, installed = package["name"], self._installed.get(package["name"])
-            if name in self._by_address:
-                files.append(self._by_address[name])
+            if name in self._by_url:
+                files.append(self._by_url[name])
             elif "archive" not in package and not (
                 installed and installed.version == package["version"]
             ):
@@ -102,25 +104,25 @@ class WheelResolver:
         return files
 
     def _offers(self, work: Path, request: WheelRequest) -> Iterator[str]:
-        """Shows uv what it may use without the index. Gives the constraints that go with it."""
+        """Offers uv the packages that need no index, and yields the constraints for them."""
         (work / _INSTALLED).mkdir()
-        released = {canonicalize_name(Requirement(text).name) for text in request.overrides}
+        overridden = {canonicalize_name(Requirement(text).name) for text in request.overrides}
         for name, distribution in self._installed.items():
             distribution.as_requirement(work / _INSTALLED)
-            if name in _NEVER_REPLACED and name not in released:
+            if name in _NEVER_REPLACED and name not in overridden:
                 yield f"{name}=={distribution.version}"
-        for file in self._by_address.values():
+        for file in self._by_url.values():
             if not self._ranks_of(file.filename):
                 raise UserError(
                     f"{request.origin}: {file.filename} is not for Python {self._python} on x86-64 "
                     f"Linux with glibc 2.{self._glibc_minor}.",
-                    "give the address of a wheel that is.",
+                    "give the URL of a wheel for that Python and platform.",
                 )
-            if any(supplied.name == file.name for supplied in request.supplied):
+            if any(provided.name == file.name for provided in request.provided):
                 raise UserError(
-                    f"{request.origin}: {file.name} has an address, and also comes from `conda` "
+                    f"{request.origin}: {file.name} has a URL, and also comes from `conda` "
                     "or `native`.",
-                    "keep one of the two.",
+                    "remove it either from `wheels` or from that other list.",
                 )
             yield Provided.from_wheel(self._context.downloaded([file])[0]).as_requirement(work)
 
@@ -128,14 +130,14 @@ class WheelResolver:
         try:
             files = project_files(self._client, self._index, name)
         except TransferError as error:
-            raise UserError(
-                f"{origin}: cannot look up {name}: {error}", "check the name."
-            ) from error
+            fix = server_fix(str(error), _INDEX_VARIABLE) or "check the name in `source.sdist`."
+            raise UserError(f"{origin}: cannot look up {name}: {error}", fix) from error
         for filename, url in sorted(files.items()):
             if filename.endswith((f"-{version}.tar.gz", f"-{version}.zip")):
                 return self._locked("sdist", name, version, {"url": url})
         raise UserError(
-            f"{origin}: the index has no sdist of {name} {version}.", "correct `source.sdist`."
+            f"{origin}: the index has no sdist of {name} {version}.",
+            "set `source.sdist` to a release that has one, or use `source.git`.",
         )
 
     def _uv(self, work: Path, request: WheelRequest, *arguments: str) -> None:
@@ -158,15 +160,23 @@ class WheelResolver:
         ]
         command = [find_uv_bin(), "pip", "compile", *options, *arguments]
         result = process.run(command, env=env, cwd=work)
+        if fix := server_fix(result.stderr, _INDEX_VARIABLE):
+            result.check(f"{request.origin}: uv cannot read the Python index", fix)
+        if "No solution found" not in result.stderr:
+            result.check(
+                f"{request.origin}: uv failed before it could resolve the Python requirements",
+                "if uv names a package above, pin a version of it that has a wheel, or make it a "
+                "native package. Otherwise run `tools/bazel run //tools:doctor`.",
+            )
         words = set(re.findall(r"[\w-]+", result.stderr))
         held = [d for d in self._installed.values() if d.name in _NEVER_REPLACED]
         fixed = ", ".join(
-            f"{s.name} {s.version}" for s in [*request.supplied, *held] if s.name in words
+            f"{s.name} {s.version}" for s in [*request.provided, *held] if s.name in words
         )
         result.check(
             f"{request.origin}: uv cannot satisfy the Python requirements",
-            "loosen one of the requirements above, or set it aside under `overrides`."
-            + f" Versions fixed by `conda`, `native` or `base`, to be changed there: {fixed}."
+            "loosen one of the requirements above, or replace it under `overrides`."
+            + f" These versions can be changed only in `conda`, `native` or `base`: {fixed}."
             * bool(fixed),
         )
 
@@ -201,7 +211,11 @@ class WheelResolver:
             try:
                 self._client.save(project_files(self._client, self._index, name)[filename], copy)
             except TransferError as error:
-                raise UserError(f"cannot fetch {filename}: {error}", "lock again.") from error
+                fix = server_fix(str(error), _INDEX_VARIABLE) or (
+                    f"the index lists a file that it lacks. Pin another version of {name}, or "
+                    f"set {_INDEX_VARIABLE} to another index."
+                )
+                raise UserError(f"cannot download {filename}: {error}", fix) from error
             size, sha256 = copy.stat().st_size, sha256 or sha256_of(copy)
             copy.unlink()
         return LockedFile(kind, name, version, f"{name}/{filename}", size, sha256)

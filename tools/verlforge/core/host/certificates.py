@@ -15,6 +15,6 @@ _SYSTEM_BUNDLES = (
 
 
 def ca_bundle(environ: Mapping[str, str], configured: str | None = None) -> str:
-    """The path of a PEM bundle, or an empty string where the machine has none."""
+    """Returns the path of a PEM bundle, or an empty string where the machine has none."""
     paths = [*(environ.get(name) for name in CA_VARIABLES), configured, *_SYSTEM_BUNDLES]
     return next((os.path.abspath(path) for path in paths if path and os.path.isfile(path)), "")

@@ -1,6 +1,6 @@
 """The headers with which Bazel logs in to a remote cache or executor.
 
-They lie in a file, since Bazel's flags and environment are copied into its logs and build events.
+They are kept in a file, since Bazel copies its flags and environment into logs and build events.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ VARIABLE = "VERLFORGE_REMOTE_HEADERS"
 _LINE = re.compile(r"([a-z0-9.-]+)(?::(\d+))?\s+([\w-]+)\s*:\s*([ -~]+)", re.ASCII | re.IGNORECASE)
 
 
-def headers_for(address: str, environ: Mapping[str, str]) -> dict[str, list[str]]:
-    """Only those listed for this host, so that no other server gets to see them."""
+def headers_for(url: str, environ: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns only the headers listed for this URL's host, so that no other server sees them."""
     file = _file(environ)
-    wanted, headers = urlsplit(address), dict[str, list[str]]()
+    wanted, headers = urlsplit(url), dict[str, list[str]]()
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file else ""
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line or line.startswith("#"):
@@ -49,5 +49,8 @@ def _file(environ: Mapping[str, str]) -> Path | None:
 
 def answer_bazel() -> None:
     if sys.argv[1:] != ["get"]:
-        raise UserError("this is a credential helper, which Bazel runs.", "see docs/remote.md.")
+        raise UserError(
+            "this is a credential helper, which Bazel runs.",
+            "pass its path to Bazel's --credential_helper, as docs/remote.md shows.",
+        )
     print(json.dumps({"headers": headers_for(json.load(sys.stdin)["uri"], os.environ)}))

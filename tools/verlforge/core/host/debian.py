@@ -9,17 +9,17 @@ from pathlib import Path
 
 from verlforge.core import process
 
-# What add-apt-repository and its kin know about Debian. Ubuntu installs it too.
+# This file tells add-apt-repository about Debian's archive. Ubuntu installs it too.
 _APT_TEMPLATE = Path("/usr/share/python-apt/templates/Debian.info")
 
 
 def debian_mirrors() -> str:
-    """URLs with spaces between them: apt's own sources for Debian, or else the default mirror."""
+    """Returns apt's own URLs for Debian, separated by spaces, or else the default mirror."""
     return _apt_mirrors() or _default_mirror()
 
 
 def apt_files() -> list[Path]:
-    """The files, present or not, that the answer depends on."""
+    """Returns the files, present or not, that the list of mirrors depends on."""
     apt = Path("/etc/apt")
     return [apt / "sources.list", *sorted(apt.glob("sources.list.d/*")), _APT_TEMPLATE]
 
@@ -36,7 +36,7 @@ def _default_mirror() -> str:
 
 
 def _apt_mirrors() -> str:
-    """The sources of this machine's apt that are Debian's main archive."""
+    """Returns the sources of this machine's apt that are Debian's main archive."""
     targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)"]
     found = process.run([*targets, "Origin: Debian", "Label: Debian"]).stdout
     if not found and (codename := _debian_codename()):

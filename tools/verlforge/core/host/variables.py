@@ -9,7 +9,7 @@ from verlforge.core.errors import UserError
 
 
 def pairs_in(environ: Mapping[str, str], variable: str, form: str) -> dict[str, str]:
-    """The variable's KEY=VALUE words, split as a shell would. No error shows these secrets."""
+    """Splits a variable into KEY=VALUE words as a shell would. Errors never show its text."""
     fix = f"write {form} pairs with spaces between them, and quotes around one that holds a space."
     try:
         words = shlex.split(environ.get(variable, ""))

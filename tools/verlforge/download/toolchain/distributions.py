@@ -18,7 +18,7 @@ def _target(name: str) -> str:
 
 
 def _files(folder: Path, distribution: metadata.Distribution) -> list[str]:
-    """Leaves out what names this machine's paths: RECORD and the generated scripts."""
+    """Lists the files, except RECORD and the generated scripts, which hold this machine's paths."""
     files = []
     for line in (distribution.read_text("RECORD") or "").splitlines():
         path = line.rsplit(",", 2)[0].removeprefix("../../")

@@ -21,7 +21,7 @@ _PARALLEL_DOWNLOADS = 6
 
 
 def installed(name: str) -> Path:
-    """The folder of a set in the tools' lock, or of `packages`, the tools' Python packages."""
+    """Installs a set of the tools' lock, or the Python `packages`, and returns its folder."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise UserError(
             f"verlforge runs on x86-64 Linux; this is {sys.platform} on {platform.machine()}.",
@@ -62,18 +62,18 @@ def use_bootstrap_packages() -> None:
 
 
 def _unpack(files: Sequence[LockedFile], folder: Path) -> None:
-    """Conda packages are not relocated: they then have the same bytes on every machine."""
+    """Unpacks conda packages without relocating them, so all machines get the same bytes."""
     use_bootstrap_packages()
     from rattler.package_streaming import extract
 
     from verlforge.core.host.discover import discover
-    from verlforge.download.http_files import fetch
+    from verlforge.download.http_files import download_file
 
     settings = discover(os.environ)
 
     def download(file: LockedFile) -> Path:
         target = folder / (f"{file.name}.deb" if file.kind == "deb" else file.filename)
-        fetch(file, target, settings)
+        download_file(file, target, settings)
         return target
 
     with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:

@@ -10,22 +10,19 @@ from pathlib import Path
 from verlforge.core import process
 from verlforge.core.host.settings import revealed
 from verlforge.core.mirror_folder import MirrorFolder
+from verlforge.download.http_failures import server_fix
 
 TOOLCHAIN = Path(__file__).parents[3] / "toolchain"
 TOOL_PACKAGES = TOOLCHAIN / "requirements.txt"
 BOOTSTRAP_PACKAGES = TOOLCHAIN / "bootstrap.txt"
-"""These run on the machine's own Python."""
+"""These packages run on the machine's own Python."""
 _TOOL_PYTHON = "3.12"
 _MACHINE_PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
 _PINNED = ("--require-hashes", "--no-deps", "--only-binary=:all:", "-qq")
-_FIX = (
-    "install pip for python3 (Debian and Ubuntu: python3-pip), and check that it reaches "
-    "its index. VERLFORGE_PYPI_INDEX names another one."
-)
 
 
 def platform_options(python: str = _TOOL_PYTHON) -> list[str]:
-    """The same wheels on every machine, so that all share one action cache."""
+    """Makes pip choose the same wheels on every machine, so that all share one action cache."""
     return [
         f"--python-version={python}",
         "--ignore-requires-python",  # pip would compare it with the Python that runs pip.
@@ -40,19 +37,30 @@ def install_wheels(requirements: Path, platform: Sequence[str], folder: Path) ->
     mirror = MirrorFolder.configured(os.environ)
     if mirror and _pip([*command, *_only_from(mirror)], requirements).status == 0:
         return
-    also = f" {mirror.path} did not serve either: run //tools:mirror again." if mirror else ""
-    _pip(command, requirements).check(f"pip cannot install {requirements}", _FIX + also)
+    also = f" {mirror.path} lacks the packages too; run //tools:mirror again." if mirror else ""
+    result = _pip(command, requirements)
+    result.check(f"pip cannot install {requirements}", _fix(result.stderr) + also)
 
 
 def export_wheels(mirror: MirrorFolder) -> None:
-    """For each Python that a machine with no network may start the launcher with."""
+    """Downloads the wheels for each Python on which an offline machine may start the launcher."""
     wanted = [(TOOL_PACKAGES, _TOOL_PYTHON), *((BOOTSTRAP_PACKAGES, p) for p in _MACHINE_PYTHONS)]
     sources = [_only_from(m) for m in (mirror, MirrorFolder.configured(os.environ)) if m]
     for requirements, python in wanted:
         command = ["download", *platform_options(python), f"--dest={mirror.wheels}"]
         if all(_pip([*command, *source], requirements).status for source in sources):
             problem = f"pip cannot download {requirements} for Python {python}"
-            _pip(command, requirements).check(problem, _FIX)
+            result = _pip(command, requirements)
+            result.check(problem, _fix(result.stderr))
+
+
+def _fix(output: str) -> str:
+    if "No module named pip" in output:
+        return "install pip for python3. On Debian and Ubuntu, the package is python3-pip."
+    return server_fix(output, "VERLFORGE_PYPI_INDEX") or (
+        "check that pip's index answers and has these versions, or set VERLFORGE_PYPI_INDEX to "
+        "one that does. pip reports an index that fails as one with no matching version."
+    )
 
 
 def _only_from(mirror: MirrorFolder) -> list[str]:
