@@ -1,11 +1,13 @@
 """What the benchmark derives from its measurements. Nothing here is timed."""
 
 import json
+import subprocess
 
 import pytest
 
 from dev.bench import dockerfiles, report
 from dev.bench.checkout import Checkout
+from dev.bench.measure import _action_peaks_mb
 from dev.bench.runner import executed
 from support.packages import locked
 
@@ -72,3 +74,14 @@ def test_the_launcher_cannot_import_the_benchmarks_packages(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path / "clone")
     monkeypatch.setenv("PYTHONPATH", "site-packages")
     assert Checkout(tmp_path / "copy", {"GIVEN": "kept"}, []).bazel("info") == "unset kept\n"
+
+
+def test_only_the_actions_of_one_output_base_are_measured(tmp_path):
+    execroot = tmp_path / "out/execroot/_main"
+    execroot.mkdir(parents=True)
+    command = ["bazel-out/k8/bin/images/_program/python/bin/python3.12", "-c", "echo; read line"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, executable="/bin/sh", cwd=execroot, **pipes) as action:
+        action.stdout.readline()
+        assert len(list(_action_peaks_mb(tmp_path / "out"))) == 1
+        assert list(_action_peaks_mb(tmp_path / "other")) == []

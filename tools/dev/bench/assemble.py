@@ -11,6 +11,7 @@ from dev.bench.report import FAST, OURS, PIP, Row, at_least, ratio
 from verlforge.config.definition import Definition
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import IMAGE_SET, LockedFile
+from verlforge.download.http_failures import server_fix
 from verlforge.download.simple_index import project_files
 from verlforge.download.transfer import Client, TransferError
 from verlforge.lock.context import LockContext
@@ -64,9 +65,10 @@ def _other_version(old: LockedFile, version: str, bench: LockContext) -> LockedF
     filename = old.filename.replace(f"-{old.version}-", f"-{version}-")
     client, download = Client(bench.settings.ca_bundle), Path(bench.store.scratch(), filename)
     try:
-        addresses = project_files(client, bench.settings.pypi_indexes[0], old.name)
-        client.save(addresses[filename], download)
+        urls = project_files(client, bench.settings.pypi_indexes[0], old.name)
+        client.save(urls[filename], download)
     except (TransferError, KeyError) as error:
-        raise UserError(f"cannot fetch {filename}: {error}", "give another --bump.") from error
+        fix = server_fix(str(error), "VERLFORGE_PYPI_INDEX") or "give --bump a published version."
+        raise UserError(f"cannot download {filename}: {error}", fix) from error
     new = bench.adopted(download, "wheel", old.name, version)
     return dataclasses.replace(new, path=f"{old.name}/{filename}")

@@ -32,7 +32,8 @@ class Checkout:
         flags = self._flags if command in ("build", "run", "test") else []
         line = ["tools/bazel", f"--output_base={self.output_base}", command, *flags, *arguments]
         result = process.run(line, env=self.env | env, cwd=self.folder)
-        result.check(f"`bazel {command}` failed in the benchmark's copy", "see its message above.")
+        fix = "fix Bazel's error above in this workspace, which the benchmark copies."
+        result.check(f"`bazel {command}` failed in the benchmark's copy", fix)
         return result.stderr
 
     def set_image(self, keys: Mapping[str, Any], files: Sequence[LockedFile]) -> None:
@@ -46,7 +47,7 @@ class Checkout:
 
 @contextlib.contextmanager
 def scratch_checkout(folder: Path, env: Mapping[str, str], *flags: str) -> Iterator[Checkout]:
-    """Of the working directory."""
+    """Copies the working directory, and removes the copy and its Bazel afterwards."""
     checkout = Checkout(folder, env, flags)
     try:
         yield checkout

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import signal
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from dev.bench.runner import runner_rows
 from dev.bench.scale import scale_rows
 from dev.bench.services import check_programs
 from verlforge.config.definition import load_definition
-from verlforge.core.errors import UserError, run_main
+from verlforge.core.errors import UserError
 from verlforge.core.files import write_atomically
 from verlforge.core.host.discover import discover
 from verlforge.lock.context import LockContext
@@ -25,8 +24,7 @@ from verlforge.sandbox.store import Store
 _WORKS = ("assemble", "scale", "runner", "kernel")
 
 
-def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:bench --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("works", nargs="*", metavar="WORK", help=f"of {', '.join(_WORKS)}; default: all")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
@@ -36,13 +34,6 @@ def _arguments() -> argparse.Namespace:
     add("--packages", type=int, default=30, help="for scale; default: %(default)s")
     add("--target", action="append", help="for runner; default: the ROCm digest and //ci:verl")
     add("--subset", action="store_true", help="for kernel: a third of the kernel files")
-    arguments = parser.parse_args(sys.argv[2:])
-    if unknown := set(arguments.works) - set(_WORKS):
-        parser.error(f"WORK is one of {', '.join(_WORKS)}, not {min(unknown)}")
-    if arguments.packages < 1:
-        parser.error("--packages must be 1 or more")
-    arguments.works = arguments.works or _WORKS
-    return arguments
 
 
 def _rows(
@@ -61,8 +52,13 @@ def _rows(
     return kernel_rows(stack, arguments.subset, bench, arguments.peers)
 
 
-def main() -> None:
-    arguments, cluster = _arguments(), BuiltImage.load(sys.argv[1]).absolute()
+def run(arguments: argparse.Namespace) -> None:
+    if unknown := set(arguments.works) - set(_WORKS):
+        arguments.usage_error(f"WORK is one of {', '.join(_WORKS)}, not {min(unknown)}")
+    if arguments.packages < 1:
+        arguments.usage_error("--packages must be 1 or more")
+    arguments.works = arguments.works or _WORKS
+    cluster = BuiltImage.load(arguments.image).absolute()
     output = arguments.json and Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), arguments.json)
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise UserError(f"--json {output} cannot be written.", "name a file in an existing folder.")
@@ -82,7 +78,3 @@ def main() -> None:
             print("\n".join(report.lines(rows)))
             if output:
                 write_atomically(output, json.dumps(report.to_json(rows), indent=1).encode())
-
-
-if __name__ == "__main__":
-    run_main(main)

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from verlforge.core.lockfile import LockedFile
 
@@ -19,7 +18,7 @@ def with_pip(wheels: Sequence[LockedFile], index: str, _bumped: str) -> str:
 
 
 def with_uv(wheels: Sequence[LockedFile], index: str, bumped: str) -> str:
-    """Its author knows which pin will move. A push has several layers to compress at once."""
+    """Puts the pin that will move last, and makes several layers that a push compresses at once."""
 
     def step(wheel: LockedFile) -> int:
         if wheel.name == bumped:
@@ -52,11 +51,10 @@ RUN --mount=type=cache,target=/root/.cache/ccache --mount=target=/context bash /
 """
 
 
-def build_script(build: Mapping[str, Any], env: Mapping[str, str], jobs: int) -> str:
-    """For COMPILING: a plan's build, with ccache in front of every compiler."""
+def build_script(prepare: Sequence[str], env: Mapping[str, str], jobs: int) -> str:
+    """Returns the script for COMPILING: a recipe's build, with ccache before every compiler."""
     ccache = "/context/ccache/bin/ccache"
     variables = {
-        **build["env"],
         **env,
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
@@ -72,7 +70,7 @@ def build_script(build: Mapping[str, Any], env: Mapping[str, str], jobs: int) ->
         f"mkdir /tmp/cc && ln -s {ccache} /tmp/cc/c++",
         'export PATH="/tmp/cc:$PATH"',
         "cd /build/src",
-        *build["prepare"],
+        *prepare,
         "pip wheel --no-deps --no-index --no-build-isolation --wheel-dir /build/dist .",
     ]
     return "\n".join([*lines, ""])

@@ -20,7 +20,7 @@ from verlforge.core import process
 from verlforge.core.errors import report
 from verlforge.download.toolchain.install import installed
 from verlforge.lock.context import LockContext
-from verlforge.plan.native import BuildPlanner
+from verlforge.plan.native import build_environment
 
 _FOLDER, _TARGET = "flash_attention", 15
 _KERNEL = "csrc/flash_attn/src/flash_fwd_hdim32_bf16_sm80.cu"
@@ -87,15 +87,15 @@ def _peers(
     env: Mapping[str, str],
     bench: LockContext,
 ) -> dict[str, Figures]:
-    """On an image of the very packages that are verlforge's build root."""
+    """Times the Dockerfiles, on an image with exactly the packages of verlforge's build root."""
     recipe, lock = stack.recipes[_FOLDER], stack.current_lock()
     root = build_set(recipe.source.name)
     checkout.set_image(system_keys(stack), lock.files(root, "deb", "conda", "wheel"))
     context = _context(stack, bench.downloaded(lock.files(root, "sdist"))[0], bench.store.scratch())
     memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     jobs = max(1, min(len(os.sched_getaffinity(0)), int(memory_gb / recipe.build.memory_gb)))
-    build = BuildPlanner(stack, lock, ()).native(_FOLDER)
-    (context / "build.sh").write_text(dockerfiles.build_script(build, env, jobs))
+    env = {**build_environment(stack, lock, _FOLDER), **env}
+    (context / "build.sh").write_text(dockerfiles.build_script(recipe.build.prepare, env, jobs))
     figures = {}
     with empty_docker(bench.store.scratch() / "docker") as docker:
         checkout.bazel("run", f"{IMAGE}.load", DOCKER_HOST=docker.host)
@@ -110,7 +110,7 @@ def _context(stack: Definition, sdist: Path, folder: Path) -> Path:
     TreeWriter(folder).write(source_entries(sdist, "src"))
     for patch in recipe.patches:
         process.run(["git", "apply", package / patch], cwd=folder / "src").check(
-            f"{patch} does not apply", "install git."
+            f"{patch} does not apply", "install git, or refresh the patch with the `.patch` target."
         )
     (folder / "files").mkdir()
     for file in recipe.build.files:

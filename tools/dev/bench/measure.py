@@ -13,7 +13,7 @@ _SAMPLE_S = 0.05
 
 
 def measured(work: Callable[[], object]) -> Figures:
-    """CPU is the whole machine's, since daemons do much of each contender's work."""
+    """Measures the whole machine's CPU time, since daemons do much of each contender's work."""
     os.sync()  # Earlier writes must not slow this one down.
     began, busy = time.monotonic(), _busy_s()
     work()
@@ -49,7 +49,7 @@ def watching_memory(output_base: Path) -> Iterator[Figures]:
 def _action_peaks_mb(output_base: Path) -> Iterator[int]:
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            program = (folder / "cmdline").read_bytes().partition(b"\0")[0]
-            if program.startswith(bytes(output_base)) and b"_action.runfiles" in program:
+            is_action = b"_program/python" in (folder / "cmdline").read_bytes()
+            if is_action and (folder / "cwd").readlink().is_relative_to(output_base.resolve()):
                 peaks = re.findall(r"VmHWM:\s*(\d+) kB", (folder / "status").read_text())
                 yield from (int(peak) // 1024 for peak in peaks)

@@ -18,14 +18,13 @@ _PACKAGES_AND_LAYERS = (".deb", ".conda", ".whl", ".gz", ".tar", ".safetensors")
 
 
 def runner_rows(targets: Sequence[str], image: BuiltImage, bench: LockContext) -> Iterator[Row]:
-    """`image` is the cluster's."""
+    """Times both runners against a cache that is started from `image`."""
     cluster = Cluster(bench.settings, free_port())
     if not cluster.start(image, workers=0):
-        raise UserError("the cache did not start.", "see its message above.")
+        raise UserError("the cache did not start.", "follow the fix in the cluster's error above.")
     try:
         figures = {
-            name: _new_runner(targets, cluster.address, bench.store.scratch())
-            for name in (_COLD, OURS)
+            name: _new_runner(targets, cluster.url, bench.store.scratch()) for name in (_COLD, OURS)
         }
     finally:
         cluster.stop()
@@ -54,7 +53,7 @@ def _new_runner(targets: Sequence[str], cache: str, folder: Path) -> Figures:
 
 
 def executed(output: str) -> int:
-    """From Bazel's summary, such as `9 processes: 5 remote cache hit, 3 internal, 1 local.`"""
+    """Counts the executed actions in `9 processes: 5 remote cache hit, 3 internal, 1 local.`"""
     summary = re.findall(r"\d+ process(?:es)?: (.*)\.", output)[-1]
     counts = (part.partition(" ")[::2] for part in summary.split(", "))
     return sum(int(n) for n, kind in counts if kind != "internal" and "cache hit" not in kind)

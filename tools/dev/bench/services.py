@@ -51,7 +51,7 @@ class Registry:
     folder: Path
 
     def measured(self, work: Callable[[], object]) -> Figures:
-        """Adds what the work sent, besides a manifest and a configuration."""
+        """Measures the work, and also counts the layers that it sent to this registry."""
         before = self._layers()
         figures = measured(work)
         sizes = [blob.stat().st_size for blob in self._layers() - before]
@@ -87,7 +87,9 @@ class Docker:
         beside = Path(str(shutil.which("dockerd"))).parents[1] / "bin"
         client = shutil.which("docker", path=f"{beside}:{os.environ['PATH']}") or "docker"
         result = process.run([client, *arguments], env=env)
-        return result.check(f"`docker {arguments[0]}` failed", "see its message above.")
+        return result.check(
+            f"`docker {arguments[0]}` failed", "fix its error above, or add --no-peers."
+        )
 
     def build(self, context: Path, dockerfile: str, tag: str) -> None:
         (context / "Dockerfile").write_text(dockerfile)
@@ -96,7 +98,7 @@ class Docker:
 
 @contextlib.contextmanager
 def empty_docker(folder: Path) -> Iterator[Docker]:
-    """A daemon of its own, which shares nothing with this machine's."""
+    """Starts a new Docker daemon, which shares nothing with this machine's."""
     folder.mkdir()
     with tempfile.TemporaryDirectory(dir="/tmp") as short:  # A socket's path has a limit.
         config = folder / "daemon.json"
@@ -123,7 +125,7 @@ def check_programs(with_docker: bool) -> None:
 def serving(
     command: Sequence[str | Path], folder: Path, address: str | tuple[str, int]
 ) -> Iterator[None]:
-    """Its log lies in `folder`, which is removed afterwards."""
+    """Runs a server until the block ends, and then removes `folder`, which holds its log."""
     family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET
     with process.background(command, folder / "log") as is_running:
         while True:

@@ -4,45 +4,35 @@ Any user of this machine can run commands on it. Stopping it deletes what it has
 """
 
 import argparse
-import sys
 
 from dev.cluster.supervisor import Cluster
-from verlforge.core.errors import run_main
 from verlforge.core.host.settings import load_settings
 from verlforge.oci.built import BuiltImage
 
 _DEFAULT_PORT = 50051  # As in .bazelrc.
 
 
-def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/bazel run //tools:cluster --", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("start", "stop"))
     parser.add_argument(
         "--workers", type=int, default=2, help="each runs one action at a time; default 2"
     )
     parser.add_argument("--port", type=int, default=_DEFAULT_PORT, help=f"default {_DEFAULT_PORT}")
-    arguments = parser.parse_args(sys.argv[2:])
+
+
+def run(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.port < 1 << 16:
-        parser.error("--port must be from 1 to 65535")
+        arguments.usage_error("--port must be from 1 to 65535")
     if arguments.workers < 0:
-        parser.error("--workers must be 0, for a cache alone, or more")
-    return arguments
-
-
-def main() -> int:
-    arguments = _arguments()
+        arguments.usage_error("--workers must be 0, for a cache alone, or more")
     cluster = Cluster(load_settings(), arguments.port)
     if arguments.action == "stop":
-        print("Stopped." if cluster.stop() else f"No cluster runs at {cluster.address}.")
+        print("Stopped." if cluster.stop() else f"No cluster runs at {cluster.url}.")
         return 0
-    if not cluster.start(BuiltImage.load(sys.argv[1]), arguments.workers):
+    if not cluster.start(BuiltImage.load(arguments.image), arguments.workers):
         return 1
-    print(f"Serving {cluster.address} with {arguments.workers} workers. Logs: {cluster.folder}")
-    print(f"  as a cache:     --config=ci --remote_cache={cluster.address}")
+    print(f"Serving {cluster.url} with {arguments.workers} workers. Logs: {cluster.folder}")
+    print(f"  as a cache:     --config=ci --remote_cache={cluster.url}")
     if arguments.workers:
-        print(f"  as an executor: --config=remote --remote_executor={cluster.address}")
+        print(f"  as an executor: --config=remote --remote_executor={cluster.url}")
     return 0
-
-
-if __name__ == "__main__":
-    run_main(main)

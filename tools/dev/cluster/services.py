@@ -58,11 +58,11 @@ def server(image: BuiltImage, store: Store, folder: Path, port: int) -> Service:
 
 
 def worker(image: BuiltImage, store: Store, folder: Path, port: int) -> Service:
-    """Its root has the debs alone. Actions bring their own Python, as they must on any cluster."""
+    """A worker's root has only the debs. Actions bring their own Python, as on any cluster."""
     debs = [
         layer
         for layer in image.layers
-        if json.loads(Path(layer["descriptor"]).read_text())["name"].startswith(("deb", "dpkg"))
+        if json.loads(layer.descriptor.read_text())["name"].startswith(("deb", "dpkg"))
     ]
     # The kernel lets an action mount /proc only if one without covered files is mounted already.
     mounts = [*_private_folders(folder), Mount(Path("/proc"), "/run/proc", writable=True)]
@@ -73,8 +73,8 @@ def worker(image: BuiltImage, store: Store, folder: Path, port: int) -> Service:
 
 
 def _private_folders(folder: Path) -> list[Mount]:
-    places = {folder: "/state", folder / "tmp": "/tmp", folder / "roots": "/var/tmp"}
-    for source in places:
+    folders = {folder: "/state", folder / "tmp": "/tmp", folder / "roots": "/var/tmp"}
+    for source in folders:
         source.mkdir()
     (folder / "log").touch()
-    return [Mount(source, target, writable=True) for source, target in places.items()]
+    return [Mount(source, target, writable=True) for source, target in folders.items()]

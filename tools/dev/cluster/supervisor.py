@@ -25,17 +25,17 @@ _SHOWN_LINES = 20
 
 
 class Cluster:
-    """Its supervisor holds a lock on a file, so a process id there is never a stale one."""
+    """The supervisor locks the file with its process id, so a dead one's id is never used."""
 
     def __init__(self, settings: HostSettings, port: int) -> None:
         self._settings, self._port = settings, port
         self.folder = Path(settings.cache_dir, "clusters", str(port))
-        self.address = f"grpc://127.0.0.1:{port}"
+        self.url = f"grpc://127.0.0.1:{port}"
         self._pid_file = self.folder.with_suffix(".pid")
         self.folder.parent.mkdir(parents=True, exist_ok=True)
 
     def start(self, image: BuiltImage, workers: int) -> bool:
-        """Returns once it serves, or has printed why it does not."""
+        """Returns whether the cluster started. If it did not, it has printed why."""
         ready, tell_ready = os.pipe()
         if os.fork() == 0:
             os.setsid()
@@ -51,7 +51,7 @@ class Cluster:
         return bool(os.read(ready, 1))
 
     def stop(self) -> bool:
-        """Deletes all that it stored. Returns whether it was running."""
+        """Stops the cluster, deletes what it stored, and returns whether it was running."""
         with self._pid_file.open("a+") as file:
             if running := not _try_lock(file):
                 os.kill(int(self._pid_file.read_text()), signal.SIGTERM)
@@ -104,7 +104,7 @@ def _started(service: services.Service, is_ready: Callable[[], bool]) -> threadi
 
 
 def _end_children() -> None:
-    """Each is a sandbox, which takes all of its processes with it."""
+    """Kills the children. Each is a sandbox, whose processes all end with it."""
     for status in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
             if b"\nPPid:\t%d\n" % os.getpid() in status.read_bytes():
@@ -115,7 +115,7 @@ def _end_children() -> None:
 
 
 def _let_go_of_terminal() -> None:
-    """A caller that reads our output would wait for it to end."""
+    """Closes the standard streams, since a caller that reads them would wait for their end."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nothing, stream)
