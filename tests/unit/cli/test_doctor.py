@@ -3,6 +3,7 @@ import pytest
 from verlforge.cli import doctor_checks as checks
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
+from verlforge.sandbox.store import Store
 
 
 def machine(root, files):
@@ -28,7 +29,7 @@ def test_each_cause_of_missing_namespaces_has_its_fix(tmp_path, files, fix):
 def test_a_containers_memory_limit_counts(tmp_path):
     files = {"proc/meminfo": "MemTotal: 62500000 kB", "sys/fs/cgroup/memory.max": "max\n"}
     assert checks.memory(machine(tmp_path, files)) == "64 GB"
-    with pytest.raises(UserError, match=r"there are 2\.0 GB"):
+    with pytest.raises(UserError, match=r"has 2\.0 GB of memory"):
         checks.memory(machine(tmp_path, {"sys/fs/cgroup/memory.max": "2000000000\n"}))
 
 
@@ -38,3 +39,17 @@ def test_a_registry_is_really_asked(server):
         checks.pypi(settings)
     server.files["/pip/"] = b""
     assert checks.pypi(settings) == server.url
+
+
+def test_damaged_roots_are_counted_and_removed(tmp_path):
+    def fill(folder):
+        folder.mkdir()
+        (folder / "header.h").write_text("int a;")
+
+    settings = HostSettings(str(tmp_path))
+    with Store(settings) as store:
+        tree = store.tree(["a"], fill)
+    assert checks.roots(settings) == "0 found damaged"
+    (tree / "header.h").write_text("int b;")
+    assert checks.roots(settings).startswith("1 found damaged and removed")
+    assert not tree.exists()

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -9,11 +8,10 @@ from support.packages import locked
 from verlforge.config.definition import load_definition
 from verlforge.config.source_set import SourceSet
 from verlforge.config.stack import Stack
+from verlforge.config.suites import load_catalog
 from verlforge.config.yaml_file import load_yaml
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, write_lock
-from verlforge.plan.grouping import group_into_layers
-from verlforge.plan.image import Planner
 
 STACK = """\
 format: 1
@@ -56,11 +54,6 @@ def lock(text):
     sets = {"image": [locked("a"), source], "build:my-pkg": [source]}
     write_lock(definition.lock_file, Lock(definition.requested(), sets))
     return definition
-
-
-def plan(text):
-    definition = lock(STACK + "native: [pkg]\n" + text)
-    return Planner(definition, definition.current_lock()).plan()
 
 
 @pytest.mark.parametrize(
@@ -116,16 +109,16 @@ def test_no_typo_gives_a_traceback(tmp_path_factory, position, typo):
         assert str(file) in error.problem
 
 
-def test_a_stale_lock_names_the_part_and_the_command():
+def test_an_outdated_lock_names_the_part_and_the_command():
     lock(STACK)
-    with pytest.raises(UserError, match=r"stale: wheels changed.\n.*//tools:lock -- s`"):
+    with pytest.raises(UserError, match=r"out of date because `wheels` changed.\n.*:lock -- s`"):
         load(STACK + "  - c").current_lock()
 
 
-def test_a_changed_recipe_makes_the_lock_stale():
+def test_a_changed_recipe_makes_the_lock_out_of_date():
     lock(STACK + "native: [pkg]")
     RECIPE_FILE.write_text(RECIPE.replace("2.0", "2.1"))
-    with pytest.raises(UserError, match="stale: third_party/pkg changed"):
+    with pytest.raises(UserError, match="because `third_party/pkg` changed"):
         load_definition("s").current_lock()
 
 
@@ -135,23 +128,51 @@ def test_edits_that_resolve_nothing_keep_the_lock_current():
     assert load(edited.replace("sm_90, ", "")).current_lock() == before
 
 
-def test_only_a_variants_own_patterns_must_match():
-    waiver = "{check: budget, package: a, match: b, reason: c}"
-    waivers = f"audit: {{waivers: [{waiver}]}}\n"
-    rules = "layers: {g: [gone]}\nprune: [{package: gone, paths: [/theirs]}]\n"
-    lock(STACK + "native: [pkg]\n" + rules + waivers)
+def installing(*commands):
+    RECIPE_FILE.write_text(RECIPE.replace("{wheels: [se", f"{{install: {[*commands]}, wheels: [se"))
+    return load(STACK + "native: [pkg]")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([], ["make"]), (["make"], []), (["a", "b"], ["b", "a"]), (["a"], ["a", "a"])],
+)
+def test_changed_install_commands_make_the_lock_out_of_date(before, after):
+    installing(*before)
+    lock(STACK + "native: [pkg]").current_lock()
+    with pytest.raises(UserError, match=r"because `third_party/pkg:build\.install` changed"):
+        installing(*after).current_lock()
+
+
+def test_a_lock_that_does_not_record_the_install_commands_stays_current():
+    definition = installing("make")
+    older = {key: value for key, value in definition.requested().items() if "install" not in key}
+    write_lock(definition.lock_file, Lock(older, {}))
+    assert installing("make", "make install").current_lock().requested == older
+
+
+@pytest.mark.parametrize("number", ["inf", ".inf", "-inf", "nan", "1e30", "1e999", "9" * 30, "-1"])
+def test_a_number_that_bazel_cannot_hold_is_refused_with_its_line(number):
+    for key in ("max_size_gb", "max_layers"):
+        with pytest.raises(UserError, match=f"stack.yaml:10: audit.{key}: "):
+            load(STACK + f"audit:\n  {key}: {number}")
+    for key in ("memory_gb", "shards", "record_jobs"):
+        RECIPE_FILE.write_text(f"format: 1\nsource: {{sdist: a==1}}\nbuild:\n  {key}: {number}")
+        with pytest.raises(UserError, match=f"package.yaml:4: build.{key}: "):
+            load(STACK + "native: [pkg]")
+    for key in ("memory_gb", "cpus", "gpus", "cases"):
+        images = "images: {cpu: a, rocm: a, cuda: a}"
+        Path("suites.yaml").write_text(f"format: 1\n{images}\nfiles:\n  a.py: {{{key}: {number}}}")
+        with pytest.raises(UserError, match=f"suites.yaml:4: files.a.py.{key}: "):
+            load_catalog(Path("suites.yaml"))
+
+
+def test_only_inherited_waivers_are_optional():
+    waivers = "audit: {waivers: [{check: budget, package: a, match: b, reason: c}]}\n"
+    load(STACK + waivers)
     (variant := Path("images/v/stack.yaml")).parent.mkdir()
-
-    def planned(text):
-        variant.write_text("format: 1\nextends: s\n" + text)
-        definition = load_definition("v")
-        return Planner(definition, definition.current_lock()).plan()
-
-    result = planned("prune: [{package: a, paths: [/ours]}]\n" + waivers)
-    assert result["top"]["prune_patterns"] == ["/ours"]
-    assert [w["optional"] for w in json.loads(result["audit"])["waivers"]] == [True, False]
-    with pytest.raises(UserError, match=r"v/stack\.yaml: layers\.g: 'typo' matches no package"):
-        planned("layers: {g: [typo]}")
+    variant.write_text("format: 1\nextends: s\n" + waivers)
+    assert [w.optional for w in load_definition("v").stack.audit.waivers] == [True, False]
 
 
 def test_a_variant_shares_the_lock_until_it_adds_to_what_is_locked():
@@ -195,7 +216,7 @@ def test_an_upstream_file_applies_only_under_its_config_and_to_variants_too():
         ("git: https://h/r, project: a==1", "`git` and `revision` go together"),
         ("git: https://h/r, revision: v1", "give `project`"),
         ("git: https://h/r, revision: --upload-pack=x, project: a==1", "is not a tag"),
-        ("git: 'ext::sh', revision: v1, project: a==1", "is not a repository's address"),
+        ("git: 'ext::sh', revision: v1, project: a==1", "is not a repository's URL"),
         ("git: https://token@h/r, revision: v1, project: a==1", "hold no credentials"),
         ("sdist: a==1, folder: src", "give one of"),
     ],
@@ -207,57 +228,22 @@ def test_a_source_must_be_whole_and_plain(source, message):
 
 
 def test_the_vendors_settings_are_merged_into_the_recipe():
-    env = plan("")["native"]["pkg"]["env"]
-    assert (env["A"], env["B"]) == ("common", "9.0;10.0")
-    assert load_definition("s").recipes["pkg"].build.wheels == ["setuptools", "torch"]
+    build = load(STACK + "native: [pkg]").recipes["pkg"].build
+    assert build.env == {"A": "common", "B": "${ARCHITECTURE_VERSIONS}"}
+    assert build.wheels == ["setuptools", "torch"]
 
 
-def test_variables_expand_in_order():
-    env = plan("env:\n  A: /a\n  PATH: ${A}/bin:${PATH}\n  C: $${A} $A")["config"]["Env"]
-    assert env[0].startswith("PATH=/a/bin:/opt/conda/bin:")
-    assert env[-1] == "C=${A} $A"
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("env:\n  A: ${B}", r"uses \$\{B\}, which is not set"),
-        ("layers: {x: [nope]}", "layers.x: 'nope' matches no package"),
-        ("prune: [{package: nope, paths: [/a]}]", "prune: 'nope' matches no package"),
-    ],
-)
-def test_a_name_that_refers_to_nothing_is_refused(text, message):
-    with pytest.raises(UserError, match=message):
-        plan(text)
-
-
-def test_a_new_pin_or_package_changes_one_layer():
-    files = [locked(f"p{number}") for number in range(60)] + [locked("big", size=10**9)]
-    before = group_into_layers(files, [], {}, STACK_FILE)
-    assert before["wheel-big"] == files[-1:]
-    for changed in ([locked("p0", version="2"), *files[1:]], [*files, locked("new")]):
-        after = group_into_layers(changed, [], {}, STACK_FILE)
-        assert sum(before[name] != after[name] for name in after) == 1
-
-
-def test_more_than_forty_layers_are_refused_until_grouped():
-    files = [locked(f"p{number}", size=10**9) for number in range(39)]
-    with pytest.raises(UserError, match="needs 41 layers"):
-        group_into_layers(files, [], {}, STACK_FILE)
-    assert len(group_into_layers(files, [], {"two": ["p[01]"]}, STACK_FILE)) == 38
-
-
-def test_a_package_of_native_if_locked_joins_the_image_when_it_is_locked_again():
-    def planned():
+def test_a_package_of_native_if_locked_counts_once_it_is_locked():
+    def locked_recipes():
         definition = load(STACK + "native_if_locked: [pkg]")
-        return list(Planner(definition, definition.current_lock()).plan()["native"])
+        return list(definition.as_locked(definition.current_lock()).recipes)
 
     lock(STACK)
-    assert planned() == []
-    with pytest.raises(UserError, match="is stale: third_party/pkg changed"):
+    assert locked_recipes() == []
+    with pytest.raises(UserError, match="because `third_party/pkg` changed"):
         load(STACK + "native_if_locked: [pkg]\nnative: [pkg]").current_lock()
     lock(STACK + "native_if_locked: [pkg]")
-    assert planned() == ["pkg"]
+    assert locked_recipes() == ["pkg"]
     RECIPE_FILE.write_text(RECIPE.replace("2.0", "3.0"))
-    with pytest.raises(UserError, match="is stale: third_party/pkg changed"):
-        planned()
+    with pytest.raises(UserError, match="because `third_party/pkg` changed"):
+        locked_recipes()
