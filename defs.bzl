@@ -1,4 +1,4 @@
-"""verlforge's public macros. docs/reference.md describes them."""
+"""verlforge's public macros. docs/rules.md describes them."""
 
 load("//tools/rules:image.bzl", _verl_image = "verl_image")
 load("//tools/rules:native_package.bzl", _native_package = "native_package")

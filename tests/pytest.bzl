@@ -1,13 +1,13 @@
-"""Runs one file of tests with pytest."""
+"""Runs files of tests with pytest."""
 
-load("@rules_python//python:defs.bzl", "py_test")
+load("//tools/rules:python.bzl", "py_test")
 
-def pytest_test(name, src, args = [], deps = [], data = [], paths = {}, size = "small", **kwargs):
+def pytest_test(name, srcs = [], args = [], deps = [], data = [], paths = {}, size = "small", **kwargs):
     """A py_test with per-case results and `--test_filter`.
 
     Args:
       name: the target's name.
-      src: the test file.
+      srcs: the test files. The default is the name with `.py` added.
       args: further arguments for pytest.
       deps: what it imports besides pytest, hypothesis and tests/support.
       data: what it reads.
@@ -15,12 +15,12 @@ def pytest_test(name, src, args = [], deps = [], data = [], paths = {}, size = "
       size: as for any test.
       **kwargs: passed to py_test.
     """
+    srcs = srcs or [name + ".py"]
     py_test(
         name = name,
-        srcs = [src, "//tests:run_pytest.py"],
-        main = "//tests:run_pytest.py",
-        args = ["$(rootpath {})".format(src)] + args,
-        data = data + paths.values() + ["//:pyproject.toml"],
+        module = "run_pytest",
+        fixed_args = ["$(rootpath {})".format(src) for src in srcs] + args,
+        data = srcs + ["//:pyproject.toml"] + data + paths.values(),
         env = {variable: "$(rootpaths {})".format(label) for variable, label in paths.items()},
         deps = deps + ["//tests:support"],
         size = size,

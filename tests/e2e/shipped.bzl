@@ -1,6 +1,6 @@
 """Hands a test the shipped stacks, recipes and suites, which lie in many packages."""
 
-_FOLDERS = ["ci", "examples", "images", "third_party"]
+_FOLDERS = ["ci", "examples", "images", "tests/released", "third_party"]
 
 def _shipped_data_impl(repository_ctx):
     for folder in _FOLDERS:

@@ -15,24 +15,40 @@ def _failing_impl(ctx):
         arguments = [message.path],
         inputs = [message],
         outputs = [output],
+        execution_requirements = {"local": "1"},
         mnemonic = "CheckSettings",
         progress_message = "Checking the settings of %{label}",
     )
     return [DefaultInfo(executable = output)]
 
-failing = rule(
+_MESSAGE = {"message": attr.string(doc = "The cause and the fix.", mandatory = True)}
+
+failing_target = rule(
+    doc = "Stands for a target whose stack cannot be planned. Building it prints why.",
     implementation = _failing_impl,
-    attrs = {"message": attr.string(mandatory = True)},
+    attrs = _MESSAGE,
     executable = True,
 )
 
-def _failing_test_impl(ctx):
+def failing(name, suffixes, message, **kwargs):
+    """Declares a `failing_target`, and an alias of it for each suffix of its name."""
+    failing_target(name = name, message = message, **kwargs)
+    for suffix in suffixes:
+        native.alias(name = name + suffix, actual = name, **kwargs)
+
+def test_script(ctx, failure):
+    """The providers of a test that fails with this message, or passes if it is empty."""
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
-    ctx.actions.write(script, "#!/bin/sh\necho {} >&2\nexit 1\n".format(shell.quote(ctx.attr.message)), is_executable = True)
+    commands = "echo {} >&2\nexit 1\n".format(shell.quote(failure)) if failure else ""
+    ctx.actions.write(script, "#!/bin/sh\n" + commands, is_executable = True)
     return [DefaultInfo(executable = script)]
 
+def _failing_test_impl(ctx):
+    return test_script(ctx, ctx.attr.message)
+
 failing_test = rule(
+    doc = "Stands for a test that cannot be run. It fails with the reason.",
     implementation = _failing_test_impl,
-    attrs = {"message": attr.string(mandatory = True)},
+    attrs = _MESSAGE,
     test = True,
 )

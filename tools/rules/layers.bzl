@@ -1,111 +1,121 @@
-"""The actions that make an image's layers."""
+"""The rules that make an image's layers."""
 
-load(":actions.bzl", "run_step")
+load(":actions.bzl", "paths_of", "program", "run_step")
+load(":providers/base_image_info.bzl", "BaseImageInfo")
+load(":providers/layer_info.bzl", "LayerInfo")
+load(":root.bzl", "BASE_ATTRIBUTES", "base_spec")
 
 visibility("//...")
 
-def _layer(ctx, name, step, spec, inputs, more_outputs = [], **kwargs):
-    stem = "{}/{}".format(ctx.label.name, name)
-    layer = struct(
-        blob = ctx.actions.declare_file(stem + ".tar.gz"),
-        descriptor = ctx.actions.declare_file(stem + ".descriptor.json"),
-        listing = ctx.actions.declare_file(stem + ".files.jsonl"),
-    )
-    outputs = {"blob": layer.blob, "descriptor": layer.descriptor, "listing": layer.listing}
-    spec = spec | {"name": name, "outputs": {role: file.path for role, file in outputs.items()}}
-    run_step(ctx, ctx.executable._layer, step, spec, inputs, outputs.values() + more_outputs, **kwargs)
-    return layer
+_PROGRAM = {"_layer": program("layer")}
+_BELOW = {"below": attr.label_list(doc = "The layers under this one, bottom first.", providers = [LayerInfo])}
 
-def _package_layer(ctx, planned, python, files_of, used_patterns):
-    packages = planned["packages"]
-    spec = {
-        "packages": [
-            {"name": p["name"], "paths": [file.path for file in files_of[p["label"]]], "prune": p["prune"]}
-            for p in packages
-        ],
-        "python": python,
-        "used_patterns": used_patterns.path,
-    }
-    return _layer(
+def _output(ctx, name):
+    return ctx.actions.declare_file("{}/{}".format(ctx.label.name, name))
+
+def _pack(ctx, name, step, spec, inputs, more_outputs = [], **kwargs):
+    outputs = {"blob": _output(ctx, "layer.tar.gz"), "descriptor": _output(ctx, "descriptor.json"), "listing": _output(ctx, "files.jsonl")}
+    run_step(ctx, ctx.attr._layer, step, spec | {"name": name, "outputs": paths_of(outputs)}, inputs, outputs.values() + more_outputs, **kwargs)
+    return struct(**outputs)
+
+def _providers(layer, listings, below = [], used_patterns = []):
+    return [DefaultInfo(files = depset([layer.blob])), LayerInfo(blobs = below + [layer], listings = listings, used_patterns = used_patterns)]
+
+def listings_of(layers):
+    """Gives the `spec` that names these layers' file lists by role, and those `files`."""
+    found = [layer[LayerInfo].listings for layer in layers]
+    by_role = {role: [each[role] for each in found if role in each] for role in ["base", "replaced", "system", "dpkg", "python"]}
+    return struct(spec = {role: paths_of(files) for role, files in by_role.items()}, files = [file for each in found for file in each.values()])
+
+def _package_layer_impl(ctx):
+    used_patterns = _output(ctx, "pruned.json")
+    packages = [
+        settings | {"paths": paths_of(target[DefaultInfo].files.to_list())}
+        for target, settings in zip(ctx.attr.packages, json.decode(ctx.attr.settings))
+    ]
+    layer = _pack(
         ctx,
-        planned["name"],
+        ctx.attr.title,
         "packages",
-        spec,
-        [file for package in packages for file in files_of[package["label"]]],
+        {"packages": packages, "python": ctx.attr.python, "used_patterns": used_patterns.path},
+        ctx.files.packages,
         [used_patterns],
         mnemonic = "PackLayer",
-        progress_message = "Packing layer " + planned["name"],
+        progress_message = "Packing layer " + ctx.attr.title,
     )
+    return _providers(layer, {"system" if ctx.attr.system else "python": layer.listing}, used_patterns = [used_patterns])
 
-def _base_layers(ctx, plan, base, base_listing):
-    """The base's own layers, and ours that hides what the stack replaces."""
-    layers = []
-    for number, (blob, fields) in enumerate(zip(base.blobs, plan["base_descriptors"])):
-        descriptor = ctx.actions.declare_file("{}/base-{}.descriptor.json".format(ctx.label.name, number))
-        ctx.actions.write(descriptor, json.encode(fields | {"name": "base"}))
-        layers.append(struct(blob = blob, descriptor = descriptor))
-    return layers + [_layer(
+package_layer = rule(
+    doc = "A layer of downloaded or built packages.",
+    implementation = _package_layer_impl,
+    attrs = _PROGRAM | {
+        "packages": attr.label_list(doc = "Its `locked_file` and `native_build` targets."),
+        "python": attr.string_dict(doc = "Where Python is installed."),
+        "settings": attr.string(doc = "Each package's name and what is pruned from it, as a JSON list."),
+        "system": attr.bool(doc = "Whether it lies under dpkg's layer."),
+        "title": attr.string(doc = "The layer's name in the image's history."),
+    },
+)
+
+def _base_layers_impl(ctx):
+    blobs, listing, below = ctx.attr.base[BaseImageInfo].blobs, _output(ctx, "base.files.jsonl"), []
+    for number, (blob, text) in enumerate(zip(blobs, ctx.attr.descriptors)):
+        below.append(struct(blob = blob, descriptor = _output(ctx, "base-{}.descriptor.json".format(number))))
+        ctx.actions.write(below[-1].descriptor, text)
+    layer = _pack(
         ctx,
         "replaced",
         "whiteouts",
-        {"base": base.spec, "base_listing": base_listing.path, "python": plan["python"]},
-        base.blobs,
-        [base_listing],
+        {"base": base_spec(ctx), "base_listing": listing.path, "python": ctx.attr.python},
+        blobs,
+        [listing],
         mnemonic = "ReadBase",
-        progress_message = "Reading the base of " + ctx.attr.image,
-    )]
+        progress_message = "Reading the base image",
+    )
+    return _providers(layer, {"base": listing, "replaced": layer.listing}, below)
 
-def _system_layer(ctx, plan, files_of, below):
-    debs = [files_of[label][0] for label in plan["debs"]]
-    keys = {source["key"]: files_of[source["key"]][0] for source in plan["apt_sources"] if source["key"]}
-    return _layer(
+base_layers = rule(
+    doc = "A base image's own layers, and one more that hides the packages which the stack replaces.",
+    implementation = _base_layers_impl,
+    attrs = _PROGRAM | BASE_ATTRIBUTES | {"descriptors": attr.string_list(doc = "The descriptor of each of the base's layers, as JSON.")},
+)
+
+def _dpkg_layer_impl(ctx):
+    below = [each for target in ctx.attr.below for each in target[LayerInfo].blobs]
+    keys = {name: target[DefaultInfo].files.to_list()[0] for target, name in ctx.attr.keys.items()}
+    layer = _pack(
         ctx,
         "dpkg",
         "system",
         {
-            "apt_sources": [source | {"key": source["key"] and keys[source["key"]].path} for source in plan["apt_sources"]],
-            "debs": [deb.path for deb in debs],
-            "layers": [{"blob": layer.blob.path, "descriptor": layer.descriptor.path} for layer in below],
+            "apt_sources": [source | {"key": source["key"] and keys[source["key"]].path} for source in json.decode(ctx.attr.apt_sources)],
+            "debs": paths_of(ctx.files.debs),
+            "layers": [{"blob": each.blob.path, "descriptor": each.descriptor.path} for each in below],
         },
-        debs + keys.values() + [file for layer in below for file in (layer.blob, layer.descriptor)],
+        ctx.files.debs + keys.values() + [file for each in below for file in (each.blob, each.descriptor)],
         mnemonic = "ConfigureDebs",
-        progress_message = "Configuring {} debs".format(len(debs)),
+        progress_message = "Configuring {} debs".format(len(ctx.files.debs)),
     )
+    return _providers(layer, {"dpkg": layer.listing})
 
-def _top_layer(ctx, plan, listings, used_patterns):
-    return _layer(
-        ctx,
-        "top",
-        "top",
-        plan["top"] | {
-            "listings": {part: [file.path for file in files] for part, files in listings.items()},
-            "used_patterns": [file.path for file in used_patterns],
-        },
-        [file for files in listings.values() for file in files] + used_patterns,
-        mnemonic = "TopLayer",
-        progress_message = "Checking that no two packages own one path",
-    )
+dpkg_layer = rule(
+    doc = "What dpkg and the debs' scripts add to the unpacked debs.",
+    implementation = _dpkg_layer_impl,
+    attrs = _PROGRAM | _BELOW | {
+        "apt_sources": attr.string(doc = "The archives that the image's apt uses, as a JSON list.", default = "[]"),
+        "debs": attr.label_list(doc = "The debs to configure."),
+        "keys": attr.label_keyed_string_dict(doc = "The archives' keys, each with its name in `apt_sources`."),
+    },
+)
 
-def image_layers(ctx, plan, files_of, base):
-    """Registers the actions for all of a plan's layers.
+def _top_layer_impl(ctx):
+    listings = listings_of(ctx.attr.below)
+    spec = json.decode(ctx.attr.settings) | {"listings": listings.spec}
+    layer = _pack(ctx, "top", "top", spec, listings.files, mnemonic = "TopLayer", progress_message = "Packing the top layer")
+    return _providers(layer, {"top": layer.listing})
 
-    Args:
-      ctx: the rule's context.
-      plan: the stack's plan.
-      files_of: the files of each package, by its label in the plan.
-      base: the result of `base_inputs`.
-
-    Returns:
-      The layers, bottom first. Each has a blob and a descriptor.
-    """
-    base_listings = [ctx.actions.declare_file(ctx.label.name + "/base.files.jsonl")] if base.spec else []
-    below = _base_layers(ctx, plan, base, base_listings[0]) if base.spec else []
-    system, python, used_patterns = [], [], []
-    for planned in plan["layers"]:
-        used_patterns.append(ctx.actions.declare_file("{}/{}.pruned.json".format(ctx.label.name, planned["name"])))
-        (system if planned["system"] else python).append(_package_layer(ctx, planned, plan["python"], files_of, used_patterns[-1]))
-    configured = [_system_layer(ctx, plan, files_of, below + system)] if system else []
-    parts = {"dpkg": configured, "python": python, "system": system}
-    listings = {part: [layer.listing for layer in layers] for part, layers in parts.items()}
-    top = _top_layer(ctx, plan, listings | {"base": base_listings}, used_patterns)
-    return below + system + configured + python + [top]
+top_layer = rule(
+    doc = "The stack's own files and links, and the folders whose owners or modes must be restored.",
+    implementation = _top_layer_impl,
+    attrs = _PROGRAM | _BELOW | {"settings": attr.string(doc = "The files, links, working directory and PATH, as JSON.")},
+)

@@ -1,63 +1,43 @@
 """The targets of one folder of third_party/."""
 
-load("@rules_python//python:defs.bzl", "py_binary")
+load("@verlforge_stacks//:plans.bzl", "IMAGES")
+load(":command.bzl", "command")
 load(":failing.bzl", "failing")
-load(":plans.bzl", "plans_that_borrow", "stack_plans")
-load(":source_package.bzl", "source_package", "source_spec")
+load(":plans.bzl", "of_this_repository", "shared_label")
+load(":recipe.bzl", "built_package", "debug_spec", "recipe_files")
 
 visibility("//...")
 
-_NOT_LISTED = """the stack {} does not have {} under `native`.
-Fix: add it there, or add --config=upstream if only that stack has it."""
+_COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
 
-_HIDDEN = """{origin} names the file {file}, which Bazel would take for the target :{file}.
-Fix: rename the file, or move it into a subfolder."""
-
-def _problem(image, plans, folder):
-    """Why the package cannot be built for this image, if there is a reason."""
-    plan = plans[image]
-    if plan["error"] or folder not in plan["native"]:
-        return plan["error"] or _NOT_LISTED.format(image, folder)
-    build = plan["native"][folder]
-    targets = [name + suffix for name in plans for suffix in ["", ".patch", ".shell", ".spec"]]
-    for file in build["patches"] + build["files"]:
-        if file in targets:
-            return _HIDDEN.format(origin = build["origin"], file = file)
-    return None
+def _users(folder):
+    """The plans that may use this folder, by the names of their targets here."""
+    plans = dict(of_this_repository(IMAGES))
+    if native.repo_name():
+        plans |= {"main/" + name: plan for name, plan in IMAGES["main"].items() if folder in plan["borrowed"]}
+    return {name: plan for name, plan in plans.items() if plan["native"] == None or folder in plan["native"]}
 
 # buildifier: disable=unnamed-macro
 def native_package(env_flags = {}):
     """Declares `:IMAGE`, `:IMAGE.patch` and `:IMAGE.shell` for each stack that lists this folder under `native`.
 
-    Each builds the folder's recipe for that image. It gives a folder with the wheel or, for a
-    recipe with `build.install`, an archive of the installed files.
+    `:IMAGE` gives a folder with the wheel or, for a recipe with `build.install`, an archive of the
+    installed files. Call it once, in `third_party/NAME/BUILD.bazel`.
 
     Args:
       env_flags: build flags, each with the environment variable that brings its value to the
         build. A list is joined with commas.
     """
-    folder = native.package_name().rpartition("/")[2]
-    common = {"tags": ["manual"], "visibility": ["//visibility:public"]}
-    plans = stack_plans() | plans_that_borrow(folder)
-    for image, plan in plans.items():
-        problem = _problem(image, plans, folder)
-        if problem:
-            for suffix in ["", ".patch", ".shell"]:
-                failing(name = image + suffix, message = problem, **common)
+    folder, files = native.package_name().rpartition("/")[2], []
+    for image, plan in _users(folder).items():
+        if plan["error"]:
+            failing(image, [".patch", ".shell"], plan["error"], **_COMMON)
             continue
-        build = plan["native"][folder]
-        srcs = native.glob([build["source_folder"] + "/**"]) if build["source_folder"] else []
-        attributes = build | common | {"env_flags": env_flags, "srcs": srcs}
-        source_package(name = image, **attributes)
-        source_spec(name = image + ".spec", vendor = plan["vendor"], **attributes)
-        for command in ["patch", "shell"]:
-            main = Label("//tools/verlforge:workshop/{}.py".format(command))
-            py_binary(
-                name = "{}.{}".format(image, command),
-                srcs = [main],
-                args = ["$(execpath :{}.spec)".format(image)],
-                data = [image + ".spec"],
-                main = main,
-                deps = [Label("//tools/verlforge:workshop")],
-                **common
-            )
+        use = plan["native"][folder]
+        files += use["files"] + (native.glob([use["source_folder"] + "/**"], allow_empty = True) if use["source_folder"] else [])
+        build, spec = shared_label(use["build"]), image + ".spec"
+        built_package(name = image, build = build, **_COMMON)
+        debug_spec(name = spec, build = build, vendor = plan["vendor"], **_COMMON)
+        for name in ["patch", "shell"]:
+            command("{}.{}".format(image, name), name, data = [spec], library = "debug_commands", options = ["--spec=$(execpath :{})".format(spec)], **_COMMON)
+    recipe_files(name = "_recipe", srcs = depset(files).to_list(), env_flags = env_flags, **_COMMON)

@@ -1,6 +1,6 @@
-"""Finds the plans of the repository whose BUILD file is being read."""
+"""Helps macros to read what the planner wrote."""
 
-load("@verlforge_stacks//:plans.bzl", "PLANS")
+load("@verlforge_stacks//:settings.bzl", "SHARED_PACKAGE")
 
 visibility("//...")
 
@@ -9,12 +9,6 @@ def of_this_repository(by_repository):
     """`by_repository` has an entry `main`, and `verlforge` if that is another repository."""
     return by_repository["verlforge" if native.repo_name() else "main"]
 
-# buildifier: disable=unnamed-macro
-def stack_plans():
-    return of_this_repository(PLANS)
-
-# buildifier: disable=unnamed-macro
-def plans_that_borrow(folder):
-    """The main repository's stacks that use this package of verlforge's, by their targets' names."""
-    plans = PLANS["main"].items() if native.repo_name() else []
-    return {"main/" + name: plan for name, plan in plans if folder in plan.get("borrowed", [])}
+def shared_label(name):
+    """The full label of a shared target, which a plan names as `:NAME`."""
+    return SHARED_PACKAGE + name

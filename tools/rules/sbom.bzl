@@ -1,24 +1,20 @@
 """An image's bill of materials."""
 
-load(":actions.bzl", "program", "run_step")
-load(":base.bzl", "files_by_label")
-load(":image_info.bzl", "ImageInfo")
+load(":actions.bzl", "paths_of", "program", "run_step")
+load(":assembly.bzl", "PARTS")
+load(":providers/image_info.bzl", "ImageInfo")
 
 visibility("//...")
 
 def _image_sbom_impl(ctx):
     digest = ctx.attr.parts[ImageInfo].digest
-    built = {label: files[0] for label, files in files_by_label(ctx.attr.built).items()}
+    built = {name: target[DefaultInfo].files.to_list()[0] for target, name in ctx.attr.built.items()}
     output = ctx.actions.declare_file(ctx.label.name + ".json")
     run_step(
         ctx,
-        ctx.executable._sbom,
+        ctx.attr._oci,
         "sbom",
-        json.decode(ctx.attr.materials) | {
-            "digest": digest.path,
-            "output": output.path,
-            "outputs": {label: file.path for label, file in built.items()},
-        },
+        {"digest": digest.path, "materials": json.decode(ctx.attr.materials), "output": output.path, "outputs": paths_of(built)},
         [digest] + built.values(),
         [output],
         mnemonic = "ImageSbom",
@@ -27,11 +23,12 @@ def _image_sbom_impl(ctx):
     return [DefaultInfo(files = depset([output]))]
 
 image_sbom = rule(
+    doc = "An image's bill of materials, in CycloneDX.",
     implementation = _image_sbom_impl,
     attrs = {
-        "built": attr.label_keyed_string_dict(doc = "What is built from source, with its label in the plan."),
-        "materials": attr.string(doc = "That part of the plan, as JSON.", mandatory = True),
-        "parts": attr.label(providers = [ImageInfo]),
-        "_sbom": program("sbom_action"),
+        "built": attr.label_keyed_string_dict(doc = "The image's native builds, each with its package's name."),
+        "materials": attr.string(doc = "What the lock and the recipes say of its packages, as JSON.", mandatory = True),
+        "parts": PARTS,
+        "_oci": program("oci"),
     },
 )

@@ -1,13 +1,9 @@
 """What a suite's tests read: the model tree, the source, and the spec that names both."""
 
 load(":actions.bzl", "program", "run_step")
+load(":providers/model_info.bzl", "ModelInfo")
 
 visibility("//...")
-
-TreeInfo = provider(
-    doc = "One model or data set.",
-    fields = {"commit": "Its pin.", "files": "Each File, by its path in the tree.", "path": "KINDs/Org/Name."},
-)
 
 _ON_THIS_MACHINE = {"no-remote-exec": "1", "requires-network": "1"}
 
@@ -17,7 +13,7 @@ def _tree_part_impl(ctx):
     outputs = {file["path"]: ctx.actions.declare_file("{}/{}".format(path, file["path"])) for file in pin["files"]}
     run_step(
         ctx,
-        ctx.executable._models,
+        ctx.attr._models,
         "link",
         {"ci_cache": ctx.attr.ci_cache, "outputs": {name: file.path for name, file in outputs.items()}, "pin": pin},
         [],
@@ -28,36 +24,42 @@ def _tree_part_impl(ctx):
         progress_message = "Finding and checking " + pin["name"],
     )
     files = {"{}/{}".format(path, name): file for name, file in outputs.items()}
-    return [DefaultInfo(files = depset(outputs.values())), TreeInfo(commit = pin["commit"], files = files, path = path)]
+    return [DefaultInfo(files = depset(outputs.values())), ModelInfo(commit = pin["commit"], files = files, path = path)]
 
 tree_part = rule(
+    doc = "Finds one pinned model or data set, and checks its hashes.",
     implementation = _tree_part_impl,
-    attrs = {"ci_cache": attr.string(), "pin": attr.string(mandatory = True), "_models": program("models_action")},
+    attrs = {
+        "ci_cache": attr.string(doc = "`ci_model_cache` of verl_config.yml."),
+        "pin": attr.string(doc = "Its record in the lock, as JSON.", mandatory = True),
+        "_models": program("models"),
+    },
 )
 
 def _git_source_impl(ctx):
     archive = ctx.actions.declare_file(ctx.label.name + ".tar")
     run_step(
         ctx,
-        ctx.executable._git,
+        ctx.attr._git,
         "fetch",
         {"commit": ctx.attr.commit, "output": archive.path, "url": ctx.attr.url},
         [],
         [archive],
         requirements = _ON_THIS_MACHINE,
         mnemonic = "FetchGit",
-        progress_message = "Fetching verl at " + ctx.attr.commit,
+        progress_message = "Downloading verl at " + ctx.attr.commit,
     )
     return [DefaultInfo(files = depset([archive]))]
 
 git_source = rule(
+    doc = "Downloads the commit of verl that the suites test.",
     implementation = _git_source_impl,
-    attrs = {"commit": attr.string(), "url": attr.string(), "_git": program("git_action")},
+    attrs = {"commit": attr.string(doc = "The full hash."), "url": attr.string(doc = "The repository."), "_git": program("git")},
 )
 
 def _test_spec_impl(ctx):
-    # A part without TreeInfo is one that fails to build, and with it the test.
-    parts = [target[TreeInfo] for target in ctx.attr.tree if TreeInfo in target]
+    # A part without ModelInfo is one that fails to build, and with it the test.
+    parts = [target[ModelInfo] for target in ctx.attr.tree if ModelInfo in target]
     spec = json.decode(ctx.attr.settings) | {
         "image": ctx.file.image.short_path,
         "own_file": ctx.file.own_file.short_path if ctx.file.own_file else "",
@@ -73,13 +75,14 @@ def _test_spec_impl(ctx):
     return [DefaultInfo(files = depset([output]), runfiles = runfiles)]
 
 test_spec = rule(
+    doc = "What one test file of a suite needs in order to run.",
     implementation = _test_spec_impl,
     attrs = {
-        "image": attr.label(allow_single_file = True, mandatory = True),
-        "own_file": attr.label(allow_single_file = True),
-        "settings": attr.string(mandatory = True),
-        "source_archive": attr.label(allow_single_file = True),
-        "source_files": attr.label_list(allow_files = True),
-        "tree": attr.label_list(),
+        "image": attr.label(doc = "The `image_parts` to run it in.", allow_single_file = True, mandatory = True),
+        "own_file": attr.label(doc = "The file, if it belongs to this workspace and not to verl.", allow_single_file = True),
+        "settings": attr.string(doc = "Its record and environment, as JSON.", mandatory = True),
+        "source_archive": attr.label(doc = "A `git_source`.", allow_single_file = True),
+        "source_files": attr.label_list(doc = "The files of a local checkout.", allow_files = True),
+        "tree": attr.label_list(doc = "Its models and data sets."),
     },
 )

@@ -1,10 +1,11 @@
 """The targets that run verl's tests."""
 
 load("@bazel_skylib//rules:write_file.bzl", "write_file")
-load("@rules_python//python:defs.bzl", "py_binary", "py_test")
 load("@verlforge_suites//:plan.bzl", "PLANS")
-load(":failing.bzl", "failing", "failing_test")
+load(":command.bzl", "command")
+load(":failing.bzl", "failing_target", "failing_test")
 load(":plans.bzl", "of_this_repository")
+load(":python.bzl", "py_test")
 load(":suite_inputs.bzl", "git_source", "test_spec", "tree_part")
 
 visibility("//...")
@@ -14,15 +15,13 @@ _PUBLIC = ["//visibility:public"]
 _VISIBLE_DEVICES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
 _NO_GPU = "not run: this machine has no AMD or NVIDIA GPU.\nFix: test on one that has, with its driver loaded."
 
-def _program(module):
-    main = Label("//tools/verlforge:suite/{}.py".format(module))
-    return {"deps": [Label("//tools/verlforge:suite_runner")], "main": main, "srcs": [main]}
-
 def _test_in_image(plan, name, module, test, image, source, gpus = None, **kwargs):
     """A py_test whose key holds only what this one file needs."""
+    in_verlforge, stack = image
+    parts = "//images:{}.parts".format(stack)
     test_spec(
         name = name + ".spec",
-        image = image,
+        image = Label(parts) if in_verlforge else parts,
         own_file = test["file"] if test.get("own") else None,
         settings = json.encode({
             "env_vars": plan["env_vars"],
@@ -36,9 +35,11 @@ def _test_in_image(plan, name, module, test, image, source, gpus = None, **kwarg
     )
     py_test(
         name = name,
-        args = ["$(rootpath :{}.spec)".format(name)],
         data = [name + ".spec"],
-        **(_program(module) | kwargs)
+        fixed_args = ["$(rootpath :{}.spec)".format(name)],
+        module = "verlforge.testing." + module,
+        deps = [Label("//tools/verlforge:testing")],
+        **kwargs
     )
 
 def _file_test(plan, test, source):
@@ -59,7 +60,7 @@ def _source(plan, name):
     if source["kind"] == "git":
         git_source(name = name + ".source", commit = source["commit"], url = source["url"], tags = _MANUAL)
         return {"source_archive": name + ".source"}
-    return {"source_files": ["@verlforge_suites//:checkout"]} if source["kind"] == "checkout" else {}
+    return {"source_files": [Label("@verlforge_suites//:checkout")]} if source["kind"] == "checkout" else {}
 
 def _suite(name, tests, tags = [], **kwargs):
     # A test_suite with no tests would stand for every test of the package.
@@ -71,7 +72,7 @@ def _suite(name, tests, tags = [], **kwargs):
 def verl_suites(name):
     """Declares the suites NAME, NAME_slow and NAME_gpu from verl_config.yml and suites.yaml.
 
-    Also declares a test for each file, `models` and `summary`.
+    It also declares a test for each file, `models` and `summary`. Call it in `ci/BUILD.bazel`.
 
     Args:
       name: the CPU suite's name.
@@ -81,13 +82,13 @@ def verl_suites(name):
         failing_test(name = name, message = plan["error"])
         failing_test(name = name + "_slow", message = plan["error"], tags = _MANUAL, visibility = _PUBLIC)
         failing_test(name = name + "_gpu", message = plan["error"], tags = _MANUAL)
-        failing(name = "models", message = plan["error"], tags = _MANUAL)
-        failing(name = "summary", message = plan["error"], tags = _MANUAL)
+        failing_target(name = "models", message = plan["error"], tags = _MANUAL)
+        failing_target(name = "summary", message = plan["error"], tags = _MANUAL)
         return
 
     for path, part in plan["tree"].items():
         if part["error"]:
-            failing(name = "tree/" + path, message = part["error"], tags = _MANUAL)
+            failing_target(name = "tree/" + path, message = part["error"], tags = _MANUAL)
         else:
             tree_part(name = "tree/" + path, ci_cache = plan["ci_cache"], pin = json.encode(part["pin"]), tags = _MANUAL)
     native.filegroup(name = "models", srcs = [":tree/" + path for path in plan["required"]], tags = _MANUAL)
@@ -108,9 +109,4 @@ def verl_suites(name):
     _suite(name + "_gpu", [test["name"] for test in plan["tests"] if test["gpus"]], _MANUAL)
 
     write_file(name = "summary.plan", out = "summary.json", content = [json.encode(plan)])
-    py_binary(
-        name = "summary",
-        args = ["$(rootpath summary.json)", native.package_name()],
-        data = ["summary.json"],
-        **_program("summary")
-    )
+    command("summary", "summary", {"spec": "summary.json"}, library = "summary_command")

@@ -3,6 +3,7 @@ format: 1
 glibc: "2.28"
 conda:
   bazel: [bazel=7.7.1]
+  bazel_9: [bazel=9]  # For USE_BAZEL_VERSION=9.
   runtime: [python=3.12, bubblewrap]
   programs: [actionlint, buildifier, crane]
   ccache: [ccache]  # For the benchmark's peers.
@@ -11,6 +12,9 @@ debian:
   rules:
     apt: {suites: [forky]}
     debs: [bazel-rules-cc, bazel-rules-python, bazel-skylib]
+  platforms:  # For //tools:registry.
+    apt: {suites: [forky]}
+    debs: [bazel-platforms]
   apt:
     apt: {suites: [trixie]}
     debs: [apt, debian-archive-keyring, ubuntu-keyring]

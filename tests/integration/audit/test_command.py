@@ -82,7 +82,7 @@ def command(tmp_path):
             "BUILD_WORKING_DIRECTORY": str(tmp_path),
             "VERLFORGE_CACHE": str(tmp_path / "cache"),
         }
-        program = min(os.environ["AUDIT"].split(), key=len)
+        program = os.environ["AUDIT"]
         done = subprocess.run([program, *arguments], env=env, capture_output=True, text=True)
         assert done.returncode == status and "Traceback" not in done.stderr, (
             done.stdout + done.stderr

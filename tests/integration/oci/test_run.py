@@ -7,7 +7,7 @@ import pytest
 
 
 def run(*arguments, folder=".", **options):
-    command = [os.environ["RUN"].split()[0], os.environ["IMAGE"], *arguments]
+    command = [os.environ["RUN"], *arguments]
     env = {**os.environ, "BUILD_WORKING_DIRECTORY": str(folder), "MINE": "kept"}
     return subprocess.run(command, env=env, text=True, capture_output=True, **options)
 

@@ -12,45 +12,50 @@ from hypothesis import strategies as st
 
 from support import packages
 from verlforge.archive.entry import Entry
+from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
+from verlforge.core.host.settings import HostSettings
+from verlforge.oci.layer import base
+from verlforge.oci.layer.check import check_layers
 from verlforge.oci.layer.pack import pack_packages
 from verlforge.oci.layer.prune import Pruner
 from verlforge.oci.layer.top import pack_top
+from verlforge.plan.image_specs import (
+    CheckSpec,
+    LayerOutputs,
+    Listings,
+    Package,
+    PackagesSpec,
+    Prune,
+    TopSpec,
+    WhiteoutsSpec,
+)
+from verlforge.sandbox.base_image import BaseImage
 
 SITE = "opt/conda/lib/python3.12/site-packages"
 
 
 def outputs(folder, name):
-    return {role: str(folder / f"{name}.{role}") for role in ("blob", "descriptor", "listing")}
+    return LayerOutputs(*(folder / f"{name}.{role}" for role in ("blob", "descriptor", "listing")))
 
 
 def pack(folder, name, *files, **prune):
-    spec = {
-        "name": name,
-        "outputs": outputs(folder, name),
-        "packages": [{"name": file.name, "paths": [str(file)], "prune": prune} for file in files],
-        "python": {},
-        "used_patterns": str(folder / f"{name}.used"),
-    }
-    pack_packages(spec)
+    members = [Package(file.name, [file], Prune(**prune)) for file in files]
+    used = folder / f"{name}.used"
+    pack_packages(PackagesSpec(name, outputs(folder, name), members, PythonLayout(), used))
     return folder / f"{name}.blob"
 
 
-def top(folder, *names, dpkg=(), **fields):
-    parts = {"base": [], "system": names, "dpkg": dpkg, "python": []}
-    spec = {
-        "name": "top",
-        "outputs": outputs(folder, "top"),
-        "listings": {part: [str(folder / f"{n}.listing") for n in parts[part]] for part in parts},
-        "used_patterns": [str(folder / f"{name}.used") for name in names],
-        "stack_file": "stack.yaml",
-        "files": {},
-        "links": {},
-        "workdir": "/",
-        "search_path": "/bin",
-        "prune_patterns": [],
-    }
-    pack_top(spec | fields)
+def top(folder, *system, dpkg=(), python=(), on_base=False, prune_patterns=(), **fields):
+    """Packs the top layer and checks all layers. It returns the top layer's members."""
+    parts = [["base"] * on_base, ["replaced"] * on_base, system, dpkg, python]
+    listings = Listings(*([folder / f"{name}.listing" for name in part] for part in parts))
+    fields = {"files": {}, "links": {}, "workdir": "/", "search_path": "/bin"} | fields
+    pack_top(TopSpec("top", outputs(folder, "top"), listings, **fields))
+    used = [folder / f"{name}.used" for name in system]
+    listing, checked = folder / "top.listing", folder / "checked"
+    check_layers(CheckSpec(listings, listing, used, prune_patterns, "stack.yaml", checked))
+    assert checked.read_bytes() == b""
     with tarfile.open(folder / "top.blob") as archive:
         return {member.name: member for member in archive}
 
@@ -160,5 +165,78 @@ def test_the_top_layer_keeps_tmp_open_to_all(tmp_path):
     ],
 )
 def test_only_other_architectures_kernels_are_pruned(path, kept):
-    pruner = Pruner(other_architectures_in=["/k"], architectures=["gfx942"])
+    pruner = Pruner(Prune(other_architectures_in=["/k"], architectures=["gfx942"]))
     assert bool(list(pruner.kept([Entry(path)]))) == kept
+
+
+def folder_of(mode, uid=0, gid=0):
+    return {"type": tarfile.DIRTYPE, "mode": mode, "uid": uid, "gid": gid}
+
+
+def folders_in(members):
+    return {name: (m.mode, m.uid, m.gid) for name, m in members.items() if m.isdir()}
+
+
+@pytest.fixture
+def read_base(tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "load_settings", lambda: HostSettings(str(tmp_path / "cache")))
+
+    def read_base(*layers, replaced=()):
+        blobs = [tmp_path / f"{number}.tar.gz" for number in range(len(layers))]
+        for blob, layer in zip(blobs, layers, strict=True):
+            blob.write_bytes(packages.tar(layer, "gz"))
+        image = BaseImage(tmp_path / "config", blobs, list(replaced))
+        written, listing = outputs(tmp_path, "replaced"), tmp_path / "base.listing"
+        base.pack_whiteouts(WhiteoutsSpec("replaced", written, image, PythonLayout(), listing))
+
+    return read_base
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o755, 0o2770, 0o555])
+@pytest.mark.parametrize("writer", ["system", "dpkg", "python", "files", "links", "workdir", "cwd"])
+def test_a_base_images_folders_keep_their_mode_and_owner(tmp_path, read_base, writer, mode):
+    read_base(
+        {"home": folder_of(0o711, 0, 5), "home/app": folder_of(0o777), "srv": folder_of(0o700, 9)},
+        {"home/app": folder_of(mode, 1000, 100)},
+    )
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", {"home/app": folder_of(0o1777)}))
+    fields = {
+        "system": {},
+        "dpkg": {"dpkg": ["x"]},
+        "python": {"python": ["x"]},
+        "files": {"files": {"/home/app/a/b": ""}},
+        "links": {"links": {"/home/app/a": "/usr"}},
+        "workdir": {"workdir": "/home/app/work"},
+        "cwd": {"workdir": "/home/app"},
+    }[writer]
+    folders = folders_in(top(tmp_path, *["x"] * (writer == "system"), on_base=True, **fields))
+    assert (folders["home"], folders["home/app"]) == ((0o711, 0, 5), (mode, 1000, 100))
+    assert "srv" not in folders
+
+
+def test_whiteouts_neither_reset_a_base_images_folder_nor_bring_one_back(tmp_path, read_base):
+    read_base(
+        {
+            SITE: folder_of(0o775, 1000, 100),
+            f"{SITE}/a": folder_of(0o700, 1000, 100),
+            f"{SITE}/a/m.py": b"",
+            f"{SITE}/a-0.dist-info/RECORD": b"a/m.py,,",
+        },
+        replaced=["a"],
+    )
+    assert folders_in(top(tmp_path, on_base=True))[SITE] == (0o775, 1000, 100)
+    pack(tmp_path, "x", packages.wheel(tmp_path, "a", files={"a/m.py": ""}))
+    assert f"{SITE}/a" not in top(tmp_path, python=["x"], on_base=True)
+
+
+def test_a_link_may_replace_a_base_images_folder(tmp_path, read_base):
+    read_base({"data": folder_of(0o700, 1000), "lock": folder_of(0o1777)})
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", {"lock": packages.symlink("/run/lock")}))
+    members = top(tmp_path, dpkg=["x"], on_base=True, links={"/data": "/mnt"})
+    assert members["data"].linkname == "/mnt" and "lock" not in members
+
+
+def test_a_folder_may_not_replace_a_base_images_link(tmp_path, read_base):
+    read_base({"bin": folder_of(0o755)}, {"bin": packages.symlink("usr/bin")})
+    with pytest.raises(UserError, match="files under /bin, which the base made a link to usr/bin"):
+        top(tmp_path, on_base=True, files={"/bin/tool": ""})

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from verlforge.archive.package import package_entries
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.oci.layer.writer import writing_layer
+from verlforge.plan.image_specs import LayerOutputs
 
 SITE = "opt/conda/lib/python3.12/site-packages"
 PLACES = {
@@ -37,10 +38,10 @@ MEMBERS = st.tuples(
 
 
 def layer_of(wheel):
-    outputs = {role: wheel.with_name(role) for role in ("blob", "descriptor", "listing")}
+    outputs = LayerOutputs(*map(wheel.with_name, ("blob", "descriptor", "listing")))
     with writing_layer("a", outputs) as layer:
         layer.add(package_entries(wheel, PythonLayout()), "a")
-    return outputs["blob"]
+    return outputs.blob
 
 
 @given(st.lists(MEMBERS, max_size=5))

@@ -1,69 +1,116 @@
-"""Turns a stack and its lock into plain data from which Starlark declares targets."""
+"""Turns a stack and its lock into shared targets, and the plan of the image that uses them."""
 
-import dataclasses
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
 
 from verlforge.config.definition import THIRD_PARTY, Definition
-from verlforge.config.workspace import is_borrowed, label_prefix
+from verlforge.config.workspace import is_borrowed
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.plan.grouping import group_into_layers
+from verlforge.plan.image_specs import AptSource, ImageSettings, Prune
 from verlforge.plan.inventory import audit_settings, materials
-from verlforge.plan.native import BuildPlanner, base_labels
-from verlforge.plan.targets import label_of, labels_of
+from verlforge.plan.native import BuildPlanner
+from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets, TopLayer
 from verlforge.plan.variables import expand, extended
 
-_BUILT = ("sdist", "file")
 _SYSTEM_ENV = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
-    # Makes conda's OpenSSL follow `update-ca-certificates`, as the rest of the system does.
+    # This makes conda's OpenSSL follow `update-ca-certificates`, as the rest of the system does.
     "SSL_CERT_FILE": "/etc/ssl/certs/ca-certificates.crt",
 }
 
 
+@dataclass(frozen=True)
+class RecipeUse:
+    """What `native_package` must know of one image's build of its folder."""
+
+    build: str
+    files: list[str]
+    source_folder: str
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The attributes of `image_parts` that are not labels."""
+
+    config: str
+    notice: str
+    prune_patterns: list[str]
+    stack_file: str
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    """What `verl_image` reads. Labels are relative to the package of the shared targets."""
+
+    vendor: str
+    native: dict[str, RecipeUse]
+    borrowed: list[str]
+    """The folders of `native` that are verlforge's, in another workspace."""
+    sdists: dict[str, str]
+    built: dict[str, str]
+    """The label of each package that is built from source, with a recipe or without."""
+    base: str | None
+    layers: list[str]
+    parts: Parts
+    audit: str
+    materials: str
+    error: str = field(default="", init=False)
+
+
 class Planner:
-    def __init__(self, definition: Definition, lock: Lock, checkouts: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        lock: Lock,
+        targets: SharedTargets,
+        checkouts: Collection[str] = (),
+    ) -> None:
         self._definition = definition = definition.as_locked(lock)
         self._stack = definition.stack
-        self._lock, self._checkouts = lock, checkouts
-        self._builds = BuildPlanner(definition, lock, checkouts)
+        self._lock, self._targets, self._checkouts = lock, targets, checkouts
+        self._builds = BuildPlanner(definition, lock, targets)
         self._folders = {recipe.source.name: name for name, recipe in definition.recipes.items()}
         self._files = self._image_files()
+        self._built: dict[str, str] = {}
         local = ", ".join(folder for folder in definition.recipes if folder in checkouts)
         notices = [self._stack.notice, local and f"Built from a local checkout: {local}."]
         self._notice = " ".join(filter(None, notices))
 
-    def plan(self) -> dict[str, Any]:
-        sdists = [f for f in self._files if f.kind == "sdist" and f.name not in self._folders]
-        base, layers = self._builds.base_plan(self._files), self._layers()
-        keys = {key.name: label_of(key) for key in self._lock.files(KEYS_SET)}
-        packages = [package["label"] for layer in layers for package in layer["packages"]]
-        built = {f.name: self._package(f)["label"] for f in self._files if f.kind in _BUILT}
-        return {
-            "error": "",
-            "notice": self._notice,
-            "vendor": self._stack.vendor,
-            "native": {folder: self._builds.native(folder) for folder in self._definition.recipes},
-            "borrowed": [f for f in self._definition.recipes if is_borrowed(THIRD_PARTY / f)],
-            "sdists": {file.name: self._builds.sdist(file) for file in sdists},
-            "inputs": {label: label for label in [*packages, *keys.values()]} | base_labels(base),
-            "base": base,
-            "base_descriptors": self._base_descriptors(),
-            "python": dataclasses.asdict(self._builds.layout),
-            "debs": labels_of(self._lock.files(IMAGE_SET, "deb")),
-            "apt_sources": self._apt_sources(keys),
-            "layers": layers,
-            "top": self._top(),
-            "config": self._config(),
-            "audit": audit_settings(self._definition),
-            "materials": materials(self._definition, self._lock, built, self._checkouts),
-        }
+    def plan(self) -> ImagePlan:
+        definition, builds, native = self._definition, self._builds, {}
+        for folder, recipe in definition.recipes.items():
+            build = builds.native(folder, self._checkouts)
+            label = self._built[recipe.source.name] = builds.add_native(folder, build)
+            native[folder] = RecipeUse(label, build.patches + build.files, build.source_folder)
+        unbuilt = [f for f in self._files if f.kind == "sdist" and f.name not in self._built]
+        self._built |= (sdists := {file.name: builds.add_sdist(file) for file in unbuilt})
+        patterns = [p for r in definition.own.prune for p in r.paths + r.other_architectures_in]
+        bill = materials(definition, self._lock, self._built, self._checkouts)
+        return ImagePlan(
+            vendor=self._stack.vendor,
+            native=native,
+            borrowed=[folder for folder in native if is_borrowed(THIRD_PARTY / folder)],
+            sdists=sdists,
+            built=self._built,
+            base=builds.base_label,
+            layers=self._layers(),
+            parts=Parts(
+                config=json.dumps(asdict(self._config())),
+                notice=self._notice,
+                prune_patterns=list(map(self._expand, patterns)),
+                stack_file=str(definition.stack_file),
+            ),
+            audit=audit_settings(definition),
+            materials=json.dumps(asdict(bill)),
+        )
 
     def _image_files(self) -> list[LockedFile]:
-        """A native package stands as an sdist, or as a file if it becomes no wheel."""
+        """A native package counts as an sdist, or as a file if it does not become a wheel."""
         files = self._lock.files(IMAGE_SET, "deb", "conda", "wheel", "sdist")
         files = [f for f in files if not (f.kind == "sdist" and f.name in self._folders)]
         for recipe in self._definition.recipes.values():
@@ -73,24 +120,6 @@ class Planner:
 
     def _expand(self, text: str) -> str:
         return expand(text, self._builds.variables, self._definition.stack_file)
-
-    def _base_descriptors(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "digest": f"sha256:{blob.sha256}",
-                "size": blob.size,
-                "mediaType": blob.details["type"],
-            }
-            for blob in (self._builds.base.layers if self._builds.base else [])
-        ]
-
-    def _apt_sources(self, keys: Mapping[str, str]) -> list[dict[str, Any]]:
-        archives = self._stack.apt.archives() if self._stack.apt else []
-        return [
-            {**dataclasses.asdict(a), "keyring": a.keyring, "key": keys.get(f"{a.name}-key", "")}
-            # A base has its distribution's source already.
-            for a in (archives[1:] if self._stack.base else archives)
-        ]
 
     def _check_package_patterns(self) -> None:
         own, stack_file = self._definition.own, self._definition.stack_file
@@ -103,54 +132,67 @@ class Planner:
                     "remove it, or spell it as the lock spells the package's name.",
                 )
 
-    def _layers(self) -> list[dict[str, Any]]:
+    def _layers(self) -> list[str]:
         self._check_package_patterns()
-        stack, stack_file = self._stack, self._definition.stack_file
-        below = len(self._base_descriptors())
-        layers = group_into_layers(self._files, self._folders, stack.layers, stack_file, below)
-        return [
-            {
-                "name": name,
-                # These lie under dpkg's layer, whose ldconfig must see their libraries.
-                "system": members[0].kind in ("deb", "file"),
-                "packages": [self._package(file) for file in members],
-            }
-            for name, members in layers.items()
-        ]
-
-    def _package(self, file: LockedFile) -> dict[str, Any]:
-        image = self._definition.name
-        if file.kind not in _BUILT:
-            label = label_of(file)
-        elif folder := self._folders.get(file.name):
-            prefix = label_prefix(THIRD_PARTY / folder)
-            label = f"{prefix}//{THIRD_PARTY}/{folder}:{'main/' * bool(prefix)}{image}"
-        else:
-            label = f":{image}.sdists/{file.name}"
-        rules = [rule for rule in self._stack.prune if fnmatchcase(file.name, rule.package)]
-        folders = [self._expand(path) for rule in rules for path in rule.other_architectures_in]
-        return {
-            "label": label,
-            "name": f"{file.name} {file.version} ({file.kind})",
-            "prune": {
-                "paths": [self._expand(path) for rule in rules for path in rule.paths],
-                "other_architectures_in": folders,
-                # Left out where unused, so that images for different GPUs share the layer.
-                "architectures": self._stack.architectures if folders else [],
-            },
-        }
-
-    def _top(self) -> dict[str, Any]:
-        stack, rules = self._stack, self._definition.own.prune
-        patterns = [path for rule in rules for path in rule.paths + rule.other_architectures_in]
-        return {
-            "stack_file": str(self._definition.stack_file),
+        stack, base, add = self._stack, self._builds.base, self._targets.add
+        count, stack_file = len(base.layers) if base else 0, self._definition.stack_file
+        groups = group_into_layers(self._files, self._folders, stack.layers, stack_file, count)
+        packed = [self._package_layer(name, members) for name, members in groups.items()]
+        layers = [add("_layer/base", layer) for layer in self._base_layers()]
+        if system := [add(f"_layer/{layer.title}", layer) for layer in packed if layer.system]:
+            layers += [*system, add("_layer/dpkg", self._dpkg_layer([*layers, *system]))]
+        layers += [add(f"_layer/{layer.title}", layer) for layer in packed if not layer.system]
+        top = {
             "files": {self._expand(path): text for path, text in stack.files.items()},
             "links": {self._expand(path): self._expand(to) for path, to in stack.links.items()},
             "workdir": self._expand(stack.workdir or "/"),
             "search_path": self._env()["PATH"],
-            "prune_patterns": [self._expand(pattern) for pattern in patterns],
         }
+        return [*layers, add("_layer/top", TopLayer(layers, json.dumps(top)))]
+
+    def _base_layers(self) -> list[BaseLayers]:
+        if not (base := self._builds.base):
+            return []
+        descriptors = [
+            json.dumps(
+                {"name": "base", "digest": f"sha256:{blob.sha256}", "size": blob.size}
+                | {"mediaType": blob.details["type"]}
+            )
+            for blob in base.layers
+        ]
+        replaced = base.replaced_by(self._files)
+        return [BaseLayers(self._builds.base_label, replaced, asdict(base.python), descriptors)]
+
+    def _dpkg_layer(self, below: list[str]) -> DpkgLayer:
+        keys = {self._targets.download(key): key.name for key in self._lock.files(KEYS_SET)}
+        archives = self._stack.apt.archives() if self._stack.apt else []
+        sources = [
+            AptSource(a.name, a.url, a.suites, a.components, a.keyring, key, a.priority)
+            # A base image has its distribution's source already.
+            for a in (archives[1:] if self._stack.base else archives)
+            for key in [f"{a.name}-key" if a.key else ""]
+        ]
+        debs = self._targets.downloads(self._lock.files(IMAGE_SET, "deb"))
+        return DpkgLayer(below, debs, json.dumps(list(map(asdict, sources))), keys)
+
+    def _package_layer(self, title: str, members: list[LockedFile]) -> PackageLayer:
+        packages = {}
+        for file in members:
+            is_built = file.kind in ("sdist", "file")
+            label = self._built[file.name] if is_built else self._targets.download(file)
+            name = f"{file.name} {file.version} ({file.kind})"
+            packages[label] = {"name": name, "prune": asdict(self._prune(file))}
+        # These lie under dpkg's layer, whose ldconfig must see their libraries.
+        system = members[0].kind in ("deb", "file")
+        settings = json.dumps(list(packages.values()))
+        return PackageLayer(title, system, list(packages), settings, asdict(self._builds.layout))
+
+    def _prune(self, file: LockedFile) -> Prune:
+        rules = [rule for rule in self._stack.prune if fnmatchcase(file.name, rule.package)]
+        paths = [self._expand(path) for rule in rules for path in rule.paths]
+        folders = [self._expand(path) for rule in rules for path in rule.other_architectures_in]
+        # Unused architectures are left out, so that images for different GPUs share the layer.
+        return Prune(paths, folders, self._stack.architectures if folders else [])
 
     def _env(self) -> dict[str, str]:
         definition, variables = self._definition, self._builds.variables
@@ -159,8 +201,7 @@ class Planner:
             env = extended(env, recipe.image_env, variables, definition.recipe_file(folder))
         return extended(env, self._stack.env, variables, definition.stack_file)
 
-    def _config(self) -> Mapping[str, Any]:
-        """What the stack does not set is left to the base, or to the manifest's defaults."""
+    def _config(self) -> ImageSettings:
         stack, base = self._stack, self._builds.base
         labels = {
             "org.opencontainers.image.title": self._definition.name,
@@ -172,10 +213,9 @@ class Planner:
             "verlforge.notice": self._notice,
             **stack.labels,
         }
-        config = {
-            "Env": [f"{name}={value}" for name, value in self._env().items()],
-            "WorkingDir": stack.workdir and self._expand(stack.workdir),
-            "Cmd": stack.cmd,
-            "Labels": {name: value for name, value in labels.items() if value},
-        }
-        return {key: value for key, value in config.items() if value is not None}
+        return ImageSettings(
+            Env=[f"{name}={value}" for name, value in self._env().items()],
+            Labels={name: value for name, value in labels.items() if value},
+            WorkingDir=stack.workdir and self._expand(stack.workdir),
+            Cmd=stack.cmd,
+        )

@@ -1,24 +1,125 @@
-"""The targets of @verlforge_stacks."""
+"""The targets that images share. Each class has the attributes of one rule of tools/rules."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 
 from verlforge.core.lockfile import LockedFile
 
-REPOSITORY = "@verlforge_stacks//"
+
+@dataclass(frozen=True)
+class Target:
+    """Its class names its rule in shared.bzl."""
 
 
-def fetch_name(file: LockedFile) -> str:
-    """The name of the one target that fetches this file for every stack."""
-    return f"{file.kind}/{file.name}/{file.sha256[:12]}"
+@dataclass(frozen=True)
+class Download(Target):
+    record: str
 
 
-def checkout_name(folder: str) -> str:
-    return f"{folder}.checkout.tar"
+@dataclass(frozen=True)
+class BaseImage(Target):
+    config: str
+    blobs: list[str]
+    order: list[int]
 
 
-def label_of(file: LockedFile) -> str:
-    return f"{REPOSITORY}:{fetch_name(file)}"
+@dataclass(frozen=True)
+class _OnBase(Target):
+    base: str | None
+    replaced: list[str]
+    python: dict[str, str]
 
 
-def labels_of(files: Iterable[LockedFile]) -> list[str]:
-    return list(map(label_of, files))
+@dataclass(frozen=True)
+class BuildRoot(_OnBase):
+    packages: list[str]
+
+
+@dataclass(frozen=True)
+class BaseLayers(_OnBase):
+    descriptors: list[str]
+
+
+@dataclass(frozen=True)
+class NativeBuild(Target):
+    origin: str
+    root: str
+    archive: str | None
+    sources: dict[str, str]
+    downloads: list[str]
+    files: list[str]
+    env: dict[str, str]
+    prepare: list[str]
+    install: list[str]
+    shards: int
+    record_jobs: int
+    unsharded: list[str]
+    memory_mb: int
+    recipe: str | None = None
+    source_folder: str = ""
+    root_folder: str = ""
+    patches: list[str] = field(default_factory=list)
+    edits: str = "[]"
+    source_in_image: str = ""
+
+
+@dataclass(frozen=True)
+class PackageLayer(Target):
+    title: str
+    system: bool
+    packages: list[str]
+    settings: str
+    python: dict[str, str]
+
+
+@dataclass(frozen=True)
+class DpkgLayer(Target):
+    below: list[str]
+    debs: list[str]
+    apt_sources: str
+    keys: dict[str, str]
+
+
+@dataclass(frozen=True)
+class TopLayer(Target):
+    below: list[str]
+    settings: str
+
+
+@dataclass
+class SharedTargets:
+    """Collects the targets of all images. No name depends on an image's name."""
+
+    own: str = "@@"
+    """What labels start with in the repository whose stacks are being planned."""
+    verlforge: str = "@@"
+    stacks: str = "@@verlforge_stacks"
+    """The same for verlforge's repository, and for the one that holds the plans."""
+    by_name: dict[str, Target] = field(default_factory=dict)
+
+    def add(self, folder: str, target: Target, identity: object = None) -> str:
+        """Returns the target's label.
+
+        A target's name is in the keys of its actions. By default it is a hash of all attributes.
+        With an `identity` it is a hash of that, and stays the same when other attributes change.
+        """
+        folder, whole = re.sub(r"[^\w./+-]", "_", folder, flags=re.ASCII), _hash(asdict(target))
+        name = f"{folder}/{_hash(identity) if identity else whole}"
+        if self.by_name.setdefault(name, target) != target:
+            self.by_name[name := f"{name}-{whole}"] = target
+        return f":{name}"
+
+    def download(self, file: LockedFile) -> str:
+        name = f"_download/{file.kind}/{file.name}/{file.sha256[:12]}"
+        self.by_name.setdefault(name, Download(json.dumps(file.for_fetching().to_json())))
+        return f":{name}"
+
+    def downloads(self, files: Iterable[LockedFile]) -> list[str]:
+        return list(dict.fromkeys(map(self.download, files)))
+
+
+def _hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]

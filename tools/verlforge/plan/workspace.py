@@ -1,55 +1,100 @@
 """Prints the plan of every stack of the working directory's workspace, for a repository rule.
 
-Its one argument is that repository's folder.
+Its arguments are that repository's folder, and what verlforge's own labels start with.
 """
 
+import contextlib
 import json
 import os
+import re
 import sys
 from collections.abc import Collection
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from verlforge.config.definition import load_definition, own_stack_names
+from verlforge.config.definition import (
+    IMAGES,
+    THIRD_PARTY,
+    StackLocation,
+    load_definition,
+    own_stack_names,
+)
 from verlforge.config.source_set import SourceSet
-from verlforge.config.workspace import VERLFORGE, inside
+from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
 from verlforge.core.errors import UserError, run_main
-from verlforge.plan.checkouts import configured_checkouts, pack_checkout
-from verlforge.plan.image import Planner
-from verlforge.plan.targets import checkout_name, fetch_name
+from verlforge.core.files import sha256_of
+from verlforge.plan.checkouts import checkout_name, configured_checkouts, pack_checkout
+from verlforge.plan.image import ImagePlan, Planner
+from verlforge.plan.targets import SharedTargets
 
 
-def _plans(
-    source_set: SourceSet, checkouts: Collection[str], downloads: dict[str, Any]
-) -> dict[str, Any]:
-    plans: dict[str, Any] = {}
-    for name in own_stack_names():
+@dataclass(frozen=True)
+class FailedPlan:
+    """Only this stack's targets fail. The other stacks, and the lock command, still build."""
+
+    error: str
+    native: list[str] | None
+    """The folders whose targets for this stack fail too. None means all, since it is unknown."""
+    borrowed: list[str]
+
+
+def plan_stacks(
+    source_set: SourceSet, targets: SharedTargets, checkouts: Collection[str] = ()
+) -> dict[str, ImagePlan | FailedPlan]:
+    def lock_digest(name: str) -> str:
+        with contextlib.suppress(Exception):  # The planning below reports it.
+            return sha256_of(load_definition(name, source_set).lock_file)
+        return ""
+
+    plans: dict[str, ImagePlan | FailedPlan] = {}
+    # Of two builds that would have one name, the first gets it. Renaming must not change which.
+    for name in sorted(own_stack_names(), key=lock_digest):
+        stack_file = StackLocation.of(name, source_set).stack_file
+        folders: list[str] | None = None if stack_file.exists() else []
         try:
             definition = load_definition(name, source_set)
-            lock = definition.current_lock()
-            plans[name] = Planner(definition, lock, checkouts).plan()
-        except UserError as error:
-            # Only this stack's targets fail. The others, and the lock command, must still build.
-            plans[name] = {"error": str(error)}
-            continue
-        for files in lock.sets.values():
-            downloads |= {fetch_name(file): file.for_fetching().to_json() for file in files}
+            folders = list(definition.recipes)
+            plans[name] = Planner(definition, definition.current_lock(), targets, checkouts).plan()
+        except Exception as error:
+            crash = UserError(
+                f"verlforge failed while planning {stack_file}: {error!r}.",
+                "undo the last change to that stack, its recipes or its lock, and report this bug.",
+            )
+            every = [folder.name for folder in THIRD_PARTY.glob("*/")]
+            borrowed = [f for f in every if is_borrowed(THIRD_PARTY / f)]
+            message = str(error if isinstance(error, UserError) else crash)
+            plans[name] = FailedPlan(message, folders, borrowed)
     return plans
 
 
+def _declares_images(workspace: Path) -> bool:
+    files = filter(Path.is_file, (workspace / IMAGES / name for name in ("BUILD.bazel", "BUILD")))
+    text = next((file.read_bytes() for file in files), b"")
+    return bool(re.search(rb"\bverl_image\(", re.sub(rb"#.*", b"", text)))
+
+
 def main() -> None:
-    source_set, downloads = SourceSet.configured(), dict[str, Any]()
+    repository, source_set = Path(sys.argv[1]), SourceSet.configured()
+    targets = SharedTargets(verlforge=sys.argv[2], stacks=f"@@{repository.name}")
+    package = f"@@//{IMAGES}" if _declares_images(Path.cwd()) else f"{targets.stacks}//"
     with inside(Path.cwd()) as is_another:
         checkouts = configured_checkouts(os.environ)
-        plans = {"main": _plans(source_set, checkouts, downloads)}
+        images = {"main": plan_stacks(source_set, targets, checkouts)}
     if is_another:
         with inside(VERLFORGE):
-            plans["verlforge"] = _plans(source_set, checkouts, downloads)
+            targets.own = targets.verlforge
+            images["verlforge"] = plan_stacks(source_set, targets, checkouts)
     for folder, checkout in checkouts.items():
-        pack_checkout(checkout, Path(sys.argv[1], checkout_name(folder)))
+        pack_checkout(checkout, repository / checkout_name(folder))
+    constants = {
+        "images": images,
+        "shared_targets": {n: [type(t).__name__, t] for n, t in targets.by_name.items()},
+        "shared_package": package,
+        "source_set": source_set.value,
+    }
     packed = {checkout_name(folder): str(checkout) for folder, checkout in checkouts.items()}
-    found = {"plans": plans, "downloads": downloads, "checkouts": packed}
-    print(json.dumps({**found, "source_set": source_set.value}))
+    texts = {name: json.dumps(value, default=asdict) for name, value in constants.items()}
+    print(json.dumps({**texts, "checkouts": packed}))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Repositories of the locked tools."""
 
-load(":repository_python.bzl", "installed_tools", "run_module", "watch_modules")
+load(":repositories/python.bzl", "canonical", "installed_tools", "run_module", "watch_modules")
 
 visibility("//...")
 
@@ -33,7 +33,7 @@ debian_rule_set = repository_rule(
 _LIBRARY = """
 py_library(
     name = {name},
-    data = {files},
+    {attribute} = {files},
     imports = ["site-packages"],
     visibility = ["//visibility:public"],
     deps = {deps},
@@ -41,17 +41,20 @@ py_library(
 """
 
 def _python_packages_impl(repository_ctx):
-    watch_modules(repository_ctx, "bootstrap")
+    watch_modules(repository_ctx, "download/toolchain")
     folder = installed_tools(repository_ctx, "packages")
     repository_ctx.symlink(folder, "site-packages")
-    build = 'load("@rules_python//python:defs.bzl", "py_library")\n'
-    packages = run_module(repository_ctx, "verlforge.bootstrap.distributions", folder)
+    rules = "@rules_python//python:defs.bzl" if repository_ctx.attr.for_rules_python else canonical("//tools/rules:python.bzl")
+    attribute = "data" if repository_ctx.attr.for_rules_python else "srcs"
+    build = 'load("{}", "py_library")\n'.format(rules)
+    packages = run_module(repository_ctx, "verlforge.download.toolchain.distributions", folder)
     for name, found in (packages | {"all_packages": {"deps": packages.keys(), "files": []}}).items():
         files = ["site-packages/" + file for file in found["files"]]
-        build += _LIBRARY.format(name = repr(name), files = repr(files), deps = repr(found["deps"]))
+        build += _LIBRARY.format(attribute = attribute, name = repr(name), files = repr(files), deps = repr(found["deps"]))
     repository_ctx.file("BUILD.bazel", build)
 
 python_packages = repository_rule(
     doc = "A py_library for each package of tools/toolchain/requirements.txt.",
     implementation = _python_packages_impl,
+    attrs = {"for_rules_python": attr.bool(doc = "Whether to use its py_library in place of ours.")},
 )

@@ -1,6 +1,6 @@
 """The repository that holds the suites' plan and a developer's checkout."""
 
-load(":repository_python.bzl", "run_module", "watch_folders", "watch_modules")
+load(":repositories/python.bzl", "SOURCES_ATTRIBUTE", "run_planner", "watch_folders")
 
 visibility("//...")
 
@@ -26,13 +26,11 @@ def _link_checkout(repository_ctx, checkout, test_dir):
     repository_ctx.watch_tree(top.get_child(test_dir))
 
 def _suites_impl(repository_ctx):
-    watch_modules(repository_ctx, "image", "models", "stack", "suite")
     watch_folders(repository_ctx, "ci", "images", "third_party")
     for file in _DRIVER_FILES:
         repository_ctx.watch(file)
-    repository_ctx.getenv("VERLFORGE_SOURCES")
     repository_ctx.getenv("VERL_CHECKOUT")
-    plans = run_module(repository_ctx, "verlforge.suite.plan", working_directory = str(repository_ctx.workspace_root))
+    plans = run_planner(repository_ctx, "verlforge.plan.suites")
     plan = plans["main"]
     if not plan["error"] and plan["source"]["kind"] == "checkout":
         _link_checkout(repository_ctx, plan["source"].pop("folder"), plan["test_dir"])
@@ -40,7 +38,8 @@ def _suites_impl(repository_ctx):
     repository_ctx.file("plan.bzl", "PLANS = json.decode({})\n".format(repr(json.encode(plans))))
 
 suite_repository = repository_rule(
-    doc = "Read anew by each Bazel server, because the plan also notes this machine's GPUs.",
+    doc = "The plan of the suites. Each Bazel server makes it again, because it notes this machine's GPUs.",
     implementation = _suites_impl,
+    attrs = SOURCES_ATTRIBUTE,
     local = True,
 )

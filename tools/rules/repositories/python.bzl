@@ -2,18 +2,22 @@
 
 visibility("//...")
 
+def canonical(label):
+    """Spells one of verlforge's labels so that any repository can use it."""
+    return str(Label("//:BUILD.bazel")).partition("//")[0] + label
+
 def _sources(repository_ctx):
     return repository_ctx.path(Label("//tools:BUILD.bazel")).dirname
 
 def watch_modules(repository_ctx, *packages):
-    """Reruns the rule when a module of verlforge's top level or of these packages changes.
+    """Reruns the rule when a module of `core` or of these packages changes.
 
     Args:
       repository_ctx: the repository rule's context.
       *packages: folders of tools/verlforge.
     """
     top = _sources(repository_ctx).get_child("verlforge")
-    for folder in [top] + [top.get_child(package) for package in packages]:
+    for folder in [top.get_child(package) for package in ("core", "core/host") + packages]:
         for file in folder.readdir(watch = "no"):
             if file.basename.endswith(".py"):
                 repository_ctx.watch(file)
@@ -30,8 +34,8 @@ def watch_folders(repository_ctx, *folders):
             path = top.get_child(folder)
             (repository_ctx.watch_tree if path.exists else repository_ctx.watch)(path)
 
-def _run(repository_ctx, command, search_path, **kwargs):
-    environment = {"PYTHONHOME": "", "PYTHONPATH": ":".join([str(path) for path in search_path])}
+def _run(repository_ctx, command, search_path, variables = {}, **kwargs):
+    environment = variables | {"PYTHONHOME": "", "PYTHONPATH": ":".join([str(path) for path in search_path])}
     result = repository_ctx.execute(command, environment = environment, timeout = 3600, **kwargs)
     if result.return_code != 0:
         fail("\n" + result.stderr)
@@ -54,7 +58,7 @@ def installed_tools(repository_ctx, name):
     for variable in ["HOME", "VERLFORGE_CACHE", "XDG_CACHE_HOME"]:
         repository_ctx.getenv(variable)
     repository_ctx.report_progress("Installing locked tools: " + name)
-    command = [python, "-B", "-m", "verlforge.bootstrap", name]
+    command = [python, "-B", "-m", "verlforge.download.toolchain.install_command", name]
     folder = repository_ctx.path(_run(repository_ctx, command, [_sources(repository_ctx)]).strip())
 
     # Someone may empty the cache folder.
@@ -68,7 +72,7 @@ def run_module(repository_ctx, module, *arguments, **kwargs):
       repository_ctx: the repository rule's context.
       module: the module's name.
       *arguments: its command line.
-      **kwargs: passed to `execute`.
+      **kwargs: passed to `execute`, except that `variables` are added to the environment.
 
     Returns:
       What it printed, decoded from JSON.
@@ -77,3 +81,11 @@ def run_module(repository_ctx, module, *arguments, **kwargs):
     search_path = [_sources(repository_ctx), installed_tools(repository_ctx, "packages")]
     command = [python, "-B", "-s", "-P", "-m", module] + list(arguments)
     return json.decode(_run(repository_ctx, command, search_path, **kwargs))
+
+SOURCES_ATTRIBUTE = {"sources": attr.string(doc = "The source set, unless VERLFORGE_SOURCES names one.", default = "default")}
+
+def run_planner(repository_ctx, module, *arguments):
+    """Runs a module of `plan` in the main workspace, for a rule that has SOURCES_ATTRIBUTE."""
+    watch_modules(repository_ctx, "archive", "config", "download", "plan", "sandbox")
+    variables = {"VERLFORGE_SOURCES": repository_ctx.getenv("VERLFORGE_SOURCES") or repository_ctx.attr.sources}
+    return run_module(repository_ctx, module, variables = variables, working_directory = str(repository_ctx.workspace_root), *arguments)

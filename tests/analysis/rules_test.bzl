@@ -1,0 +1,66 @@
+"""Checks the actions that each rule declares. Nothing is downloaded or built."""
+
+load("//tools/rules:assembly.bzl", "image_digest", "image_layout", "image_parts")
+load("//tools/rules:download.bzl", "locked_file")
+load("//tools/rules:layers.bzl", "base_layers", "dpkg_layer", "package_layer", "top_layer")
+load("//tools/rules:native_build.bzl", "native_build")
+load("//tools/rules:recipe.bzl", "built_package", "recipe_files")
+load("//tools/rules:root.bzl", "base_image", "build_root")
+load("//tools/rules:sbom.bzl", "image_sbom")
+load(":analysis/actions_test.bzl", "actions_test")
+
+def _declare_subjects():
+    def declare(rule, name, **kwargs):
+        rule(name = "subject/" + name, tags = ["manual"], **kwargs)
+
+    for file in ["a.deb", "b.tar.gz", "c.json"]:
+        record = {"kind": "deb", "path": file, "sha256": "0" * 64, "size": 1}
+        declare(locked_file, file, record = json.encode(record))
+    deb, archive, config = "subject/a.deb", "subject/b.tar.gz", "subject/c.json"
+    declare(base_image, "base", config = config, blobs = [archive], order = [0, 0])
+    declare(build_root, "root", packages = [deb])
+    declare(recipe_files, "recipe", srcs = ["pytest.bzl", "moved.bzl"])
+    build = {"archive": archive, "memory_mb": 1, "origin": "p/package.yaml", "recipe": "subject/recipe", "root": "subject/root"}
+    declare(native_build, "sharded", patches = ["pytest.bzl"], shards = 2, **build)
+    declare(native_build, "files", install = ["make"], source_in_image = "/src", **build)
+    declare(built_package, "copy", build = "subject/files")
+    declare(base_layers, "below", base = "subject/base", descriptors = ["{}", "{}"])
+    declare(package_layer, "debs", packages = [deb], settings = "[{}]", system = True)
+    declare(dpkg_layer, "dpkg", below = ["subject/debs"], debs = [deb])
+    declare(top_layer, "top", below = ["subject/debs"], settings = "{}")
+    declare(image_parts, "parts", config = "{}", image = "subject/image", layers = ["subject/debs", "subject/top"])
+    declare(image_layout, "layout", parts = "subject/parts")
+    declare(image_digest, "digest", parts = "subject/parts")
+    declare(image_sbom, "sbom", materials = "{}", parts = "subject/parts")
+
+_SHARDED = ["RecordBuild", "CompileShard", "CompileShard", "BuildWheel"]
+
+_CASES = {
+    "a_copy_compiles_nothing": ("copy", ["CopyBuild", "CopyBuild"], "", []),
+    "a_digest_has_no_action_of_its_own": ("digest", [], "", []),
+    "a_download_reads_only_its_program": ("a.deb", ["Fetch"], "Fetch", ["http", "python"]),
+    "a_layer_reads_only_its_packages": ("debs", ["PackLayer"], "PackLayer", ["a.deb", "layer", "python"]),
+    "a_layout_is_one_action": ("layout", ["ImageLayout"], "", []),
+    "a_manifest_reads_no_blob": ("parts", ["CheckLayers", "ImageManifest"], "ImageManifest", ["checked", "descriptor.json", "descriptor.json", "oci", "python"]),
+    "a_recording_reads_only_the_listed_files": ("sharded", _SHARDED, "RecordBuild", ["a.deb", "b.tar.gz", "native", "pytest.bzl", "python", "root.json"]),
+    "a_root_runs_nothing": ("root", [], "", []),
+    "a_shard_reads_neither_source_nor_patch": ("sharded", _SHARDED, "CompileShard", [".bundle.tar", "a.deb", "python", "root.json", "shard"]),
+    "an_sbom_reads_no_layer": ("sbom", ["ImageSbom"], "ImageSbom", ["image.digest", "oci", "python"]),
+    "dpkg_reads_the_debs_and_their_layers": ("dpkg", ["ConfigureDebs"], "ConfigureDebs", ["a.deb", "descriptor.json", "layer", "layer.tar.gz", "python"]),
+    "installed_files_come_with_their_source": ("files", ["BuildFiles", "PatchSource"], "", []),
+    "the_base_is_read_once": ("below", ["ReadBase"], "ReadBase", ["b.tar.gz", "layer", "python"]),
+    "the_top_layer_reads_only_listings": ("top", ["TopLayer"], "TopLayer", ["files.jsonl", "layer", "python"]),
+}
+
+def rules_test_suite(name):
+    """Declares the tests, and a suite of them.
+
+    Args:
+      name: the suite's name.
+    """
+    _declare_subjects()
+    tests = ["{}/{}".format(name, case) for case in _CASES] + [name + "/the_flag_compiles_in_place"]
+    for test, (subject, mnemonics, reader, reads) in zip(tests, _CASES.values()):
+        actions_test(name = test, size = "small", subject = "subject/" + subject, mnemonics = mnemonics, reader = reader, reads = reads)
+    actions_test(name = tests[-1], sharded = False, size = "small", subject = "subject/sharded", mnemonics = ["BuildWheel"])
+    native.test_suite(name = name, tests = tests)

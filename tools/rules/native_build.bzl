@@ -1,0 +1,147 @@
+"""Builds a package from source in a root: in one action, or by record, shard and replay."""
+
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load(":actions.bzl", "paths_of", "program", "run_step")
+load(":providers/build_root_info.bzl", "BuildRootInfo")
+load(":providers/native_build_info.bzl", "NativeBuildInfo")
+load(":providers/recipe_info.bzl", "RecipeInfo")
+
+visibility("//...")
+
+def _linked(ctx, name, file):
+    """A source file's own path names its repository, which must stay out of the actions' keys."""
+    link = ctx.actions.declare_file("{}/{}".format(ctx.label.name, name))
+    ctx.actions.symlink(output = link, target_file = file)
+    return link
+
+def _source(ctx, recipe):
+    """Gives the `spec` of the source, and the `inputs` that it names."""
+    folder = ctx.attr.source_folder + "/"
+    sources = [name for name in recipe.files if name.startswith(folder)]
+    own = {name: _linked(ctx, "recipe/" + name, recipe.files[name]) for name in depset(sources + ctx.attr.files + ctx.attr.patches).to_list()}
+    copies = {"src/" + name.removeprefix(folder): own[name] for name in sources}
+    copies |= {"files/" + name: own[name] for name in ctx.attr.files}
+    copies |= {"files/" + file.basename: file for file in ctx.files.downloads}
+    archives = {"src": _linked(ctx, file.basename, file) if file.is_source else file for file in ctx.files.archive}
+    archives |= {"sources/" + name: target[DefaultInfo].files.to_list()[0] for target, name in ctx.attr.sources.items()}
+    return struct(
+        spec = {
+            "archives": paths_of(archives),
+            "copies": paths_of(copies),
+            "edits": json.decode(ctx.attr.edits),
+            "origin": ctx.attr.origin,
+            "patches": [{"name": ctx.attr.origin.rpartition("/")[0] + "/" + name, "path": own[name].path} for name in ctx.attr.patches],
+            "root_folder": ctx.attr.root_folder,
+        },
+        inputs = own.values() + archives.values() + ctx.files.downloads,
+    )
+
+def _compile_in_shards(ctx, build, inputs, title):
+    """Returns each shard's objects. A bundle that comes out the same is not compiled again."""
+    root = ctx.attr.root[BuildRootInfo]
+    stems = ["{}/shards/{}".format(ctx.label.name, number) for number in range(ctx.attr.shards)]
+    bundles = [ctx.actions.declare_file(stem + ".bundle.tar") for stem in stems]
+    objects = [ctx.actions.declare_file(stem + ".objects.tar") for stem in stems]
+    run_step(
+        ctx,
+        ctx.attr._native,
+        "record",
+        {"build": build, "bundles": paths_of(bundles)},
+        [],
+        bundles,
+        [inputs],
+        memory_mb = ctx.attr.memory_mb,
+        jobs = ctx.attr.record_jobs,
+        mnemonic = "RecordBuild",
+        progress_message = "Recording the build of " + title,
+    )
+    for number, (bundle, output) in enumerate(zip(bundles, objects)):
+        run_step(
+            ctx,
+            ctx.attr._shard,
+            "compile",
+            {"bundle": bundle.path, "origin": ctx.attr.origin, "output": output.path, "root": root.spec.path},
+            [bundle],
+            [output],
+            [root.files],
+            memory_mb = ctx.attr.memory_mb,
+            mnemonic = "CompileShard",
+            progress_message = "Compiling {}, shard {} of {}".format(title, number + 1, len(bundles)),
+        )
+    return objects
+
+def _native_build_impl(ctx):
+    recipe = ctx.attr.recipe[RecipeInfo] if ctx.attr.recipe else RecipeInfo(env = {}, files = {})
+    root, source = ctx.attr.root[BuildRootInfo], _source(ctx, recipe)
+    inputs = depset(source.inputs, transitive = [root.files])
+    build = {
+        "env": ctx.attr.env | recipe.env,
+        "install": ctx.attr.install,
+        "prepare": ctx.attr.prepare,
+        "record_jobs": ctx.attr.record_jobs,
+        "root": root.spec.path,
+        "source": source.spec,
+        "unsharded": ctx.attr.unsharded,
+    }
+    title = ctx.attr.origin.removesuffix("/package.yaml")
+    sharded = ctx.attr.shards and ctx.attr._sharded[BuildSettingInfo].value
+    objects = _compile_in_shards(ctx, build, inputs, title) if sharded else []
+    name = ctx.label.name
+    built = ctx.actions.declare_file(name + "/files.tar") if ctx.attr.install else ctx.actions.declare_directory(name + "/wheel")
+    run_step(
+        ctx,
+        ctx.attr._native,
+        "files" if ctx.attr.install else "wheel",
+        {"build": build, "objects": paths_of(objects), "output": built.path},
+        objects,
+        [built],
+        [inputs],
+        memory_mb = ctx.attr.memory_mb,
+        jobs = ctx.attr.record_jobs if sharded else 1,
+        mnemonic = "BuildFiles" if ctx.attr.install else "BuildWheel",
+        progress_message = "Building " + title,
+    )
+    outputs = [built]
+    if ctx.attr.source_in_image:
+        outputs.append(ctx.actions.declare_file(name + "/source.tar"))
+        run_step(
+            ctx,
+            ctx.attr._native,
+            "source",
+            {"folder": ctx.attr.source_in_image, "output": outputs[-1].path, "root": root.spec.path, "source": source.spec},
+            [],
+            outputs[-1:],
+            [inputs],
+            mnemonic = "PatchSource",
+            progress_message = "Patching " + title,
+        )
+    return [DefaultInfo(files = depset(outputs)), NativeBuildInfo(inputs = inputs, spec = build)]
+
+native_build = rule(
+    doc = "Builds one package from source, for all images with the same recipe, root and architectures.",
+    implementation = _native_build_impl,
+    attrs = {
+        "archive": attr.label(doc = "The sdist, git tree or local checkout.", allow_single_file = True),
+        "downloads": attr.label_list(doc = "The files of `build.downloads`."),
+        "edits": attr.string(doc = "The recipe's `edits`, as JSON.", default = "[]"),
+        "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
+        "files": attr.string_list(doc = "`build.files`."),
+        "install": attr.string_list(doc = "`build.install`."),
+        "memory_mb": attr.int(doc = "The memory to reserve for each job.", mandatory = True),
+        "origin": attr.string(doc = "The file that errors tell the user to edit.", mandatory = True),
+        "patches": attr.string_list(doc = "The recipe's `patches`."),
+        "prepare": attr.string_list(doc = "`build.prepare`."),
+        "recipe": attr.label(doc = "The package's folder. An sdist with no recipe has none.", providers = [RecipeInfo]),
+        "record_jobs": attr.int(doc = "`build.record_jobs`.", default = 1),
+        "root": attr.label(doc = "The root in which it is built.", providers = [BuildRootInfo], mandatory = True),
+        "root_folder": attr.string(doc = "`source.root_folder`."),
+        "shards": attr.int(doc = "`build.shards`."),
+        "source_folder": attr.string(doc = "`source.folder`."),
+        "source_in_image": attr.string(doc = "The recipe's `source_in_image`."),
+        "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
+        "unsharded": attr.string_list(doc = "`build.unsharded`."),
+        "_native": program("native"),
+        "_shard": program("shard"),
+        "_sharded": attr.label(default = "//third_party:sharded"),
+    },
+)

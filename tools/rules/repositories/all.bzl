@@ -1,0 +1,22 @@
+"""Declares verlforge's own repositories, for the module extension and for WORKSPACE alike."""
+
+load(":repositories/host.bzl", "host_repository")
+load(":repositories/stacks.bzl", "stacks_repository")
+load(":repositories/suites.bzl", "suite_repository")
+load(":repositories/tools.bzl", "conda_tools", "python_packages")
+
+visibility("//...")
+
+# buildifier: disable=unnamed-macro
+def own_repositories(sources):
+    """Declares them, each under a name that starts with `verlforge_`.
+
+    Args:
+      sources: the source set, unless VERLFORGE_SOURCES names one.
+    """
+    conda_tools(name = "verlforge_programs", build_file = Label("//tools/toolchain:programs.BUILD"), set = "programs")
+    conda_tools(name = "verlforge_runtime", build_file = Label("//tools/toolchain:runtime.BUILD"), set = "runtime")
+    python_packages(name = "verlforge_pypi")
+    host_repository(name = "verlforge_host")
+    stacks_repository(name = "verlforge_stacks", sources = sources)
+    suite_repository(name = "verlforge_suites", sources = sources)

@@ -1,0 +1,59 @@
+"""Declares the targets that images share: programs, downloads, roots, native builds and layers.
+
+They are named for their content and not for an image. They lie in the main workspace's //images,
+because that is the only package whose output path is the same in every workspace. A workspace that
+declares no image there gets them in @verlforge_stacks.
+"""
+
+load("@verlforge_stacks//:plans.bzl", "SHARED_TARGETS")
+load("@verlforge_stacks//:settings.bzl", "SHARED_PACKAGE")
+load(":download.bzl", "locked_file")
+load(":layers.bzl", "base_layers", "dpkg_layer", "package_layer", "top_layer")
+load(":native_build.bzl", "native_build")
+load(":program.bzl", "action_program", "python_runtime")
+load(":root.bzl", "base_image", "build_root")
+
+# @verlforge_stacks loads it too.
+visibility("public")
+
+_RULES = {
+    "BaseImage": base_image,
+    "BaseLayers": base_layers,
+    "BuildRoot": build_root,
+    "Download": locked_file,
+    "DpkgLayer": dpkg_layer,
+    "NativeBuild": native_build,
+    "PackageLayer": package_layer,
+    "TopLayer": top_layer,
+}
+
+_PROGRAMS = {
+    "client": "download.client_action",
+    "git": "download.verl_source",
+    "http": "download.http_action",
+    "layer": "oci.layer.actions",
+    "models": "download.models",
+    "native": "native.actions",
+    "oci": "oci.actions",
+    "shard": "native.shard",
+}
+
+# buildifier: disable=unnamed-macro
+def declare_shared_targets():
+    """Declares them once, if this is their package."""
+    if native.package_relative_label(":all") != Label(SHARED_PACKAGE + ":all") or native.existing_rule("_program/python"):
+        return
+    common = {"tags": ["manual"], "visibility": ["//visibility:public"]}
+    python_runtime(name = "_program/python", **common)
+    for name, module in _PROGRAMS.items():
+        action_program(
+            name = "_program/" + name,
+            library = Label("//tools/verlforge:{}_program".format(name)),
+            module = "verlforge." + module,
+            python = ":_program/python",
+            # Rewording a message must neither download nor compile anything again.
+            strip_messages = name not in ("layer", "oci"),
+            **common
+        )
+    for name, (kind, attributes) in SHARED_TARGETS.items():
+        _RULES[kind](name = name, **(attributes | common))
