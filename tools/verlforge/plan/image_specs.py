@@ -65,7 +65,6 @@ class AptSource:
     key: str
     """The file with the source's signing key. If it is empty, apt uses `keyring`."""
     priority: int | None = None
-    snapshot: str = ""
 
 
 @dataclass(frozen=True)
