@@ -90,6 +90,7 @@ def test_python_uses_the_bytecode_until_the_source_is_edited(tmp_path, monkeypat
     with tarfile.open(pack(tmp_path, "a", wheel)) as archive:
         archive.extractall(tmp_path / "root", filter="data")
     source = tmp_path / "root" / SITE / "m.py"
+    monkeypatch.setattr("sys.pycache_prefix", None)
     assert [path.name for path in source.parent.glob("__pycache__/*")] == ["m.cpython-312.pyc"]
     loader = importlib.machinery.SourceFileLoader("m", str(source))
     monkeypatch.setattr(loader, "source_to_code", lambda *_, **__: pytest.fail("recompiled"))
