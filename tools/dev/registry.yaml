@@ -21,6 +21,13 @@ rules_license:
     rules/license.bzl: |
       def license(name, **_kwargs):
           native.filegroup(name = name, applicable_licenses = [])
+rules_cc:
+  versions: ["0.0.11", "0.2.14"]
+  files:
+    cc/BUILD: ""
+    cc/cc_library.bzl: |
+      def cc_library(name, **_kwargs):
+          native.filegroup(name = name)
 rules_shell:
   versions: ["0.6.1"]
   files:
@@ -34,7 +41,6 @@ bazel_features: {versions: ["1.30.0"]}
 buildozer: {versions: ["7.1.2", "8.2.1"]}
 protobuf: {versions: ["3.19.6", "33.4"]}
 rules_apple: {versions: ["4.1.0"]}
-rules_cc: {versions: ["0.0.11", "0.2.14"]}
 rules_java: {versions: ["7.6.5", "9.0.3"]}
 rules_proto: {versions: ["4.0.0"]}
 rules_python: {versions: ["0.22.1", "1.7.0"]}
