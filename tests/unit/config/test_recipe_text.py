@@ -20,6 +20,9 @@ VENDORS = [
     "vendors:\n  cuda: {patches: [c]}\n",
     "vendors:\n  cuda:\n    patches:\n      - c\n",
     "vendors:\n  cuda:\n    patches: []\n",
+    "vendors: {}\n",
+    "vendors:\n  cuda: {}  # Nothing.\n",
+    "vendors:\n  cuda:\n    # Why.\n    edits: []\n",
 ]
 
 
@@ -29,23 +32,25 @@ VENDORS = [
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["", "\ufeff", "---\n"]),
     st.booleans(),
+    st.sampled_from(["cuda", None]),
 )
-def test_the_patch_comes_last_and_nothing_else_changes(common, vendors, newline, start, cut):
+def test_the_patch_comes_last_and_nothing_else_changes(
+    common, vendors, newline, start, cut, vendor
+):
     text = f"{start}format: 1  # One.\nsource:\n  sdist: a==1\n{common}{vendors}"
     text = text.removesuffix("\n" * cut).replace("\n", newline)
     expected = yaml.safe_load(text)
-    own = expected.get("vendors", {}).get("cuda", {})
-    holder = own if own.get("patches") else expected
+    holder = expected.setdefault("vendors", {}).setdefault(vendor, {}) if vendor else expected
     holder["patches"] = [*(holder.get("patches") or []), "new"]
 
-    result = with_patch(text, "new", "cuda")
+    result = with_patch(text, "new", vendor)
     assert yaml.safe_load(result) == expected
     assert result.count("#") == text.count("#")
     assert result.count("\r\n") == result.count("\n") * (newline == "\r\n")
 
 
 def test_a_recipe_written_as_json_gets_it_too():
-    assert yaml.safe_load(with_patch('{"format": 1}', "a", "cpu")) == {
+    assert yaml.safe_load(with_patch('{"format": 1}', "a", None)) == {
         "format": 1,
         "patches": ["a"],
     }

@@ -1,6 +1,7 @@
 """Opens a package's patched source for editing, and writes the changes back as a patch."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import re
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from verlforge.cli.shell import open_spec
+from verlforge.config.includes import load_with_includes
+from verlforge.config.recipe import IncludedRecipe, Recipe
 from verlforge.config.recipe_text import with_patch
 from verlforge.core import process
 from verlforge.core.action import read_spec
@@ -49,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     target = workspace / old.name if old else recipe.parent / "patches" / filename
     if target.exists() and not old:
         raise UserError(f"{target} exists, and this build does not apply it.", "give another name.")
+    vendor = last_list(workspace, Path(source.origin), spec.vendor)
 
     # The edits stay outside the store, which would delete them after a failure.
     (edits := Path(settings.cache_dir, "edits")).mkdir(exist_ok=True)
@@ -58,10 +62,18 @@ def run(arguments: argparse.Namespace) -> None:
         snapshots = _unpack(spec.build, store, earlier, old, work)
     try:
         _edit(arguments.command, work / "src")
-        _save(snapshots.difference(), target, recipe if not old else None, spec.vendor)
+        _save(snapshots.difference(), target, recipe if not old else None, vendor)
     except UserError as error:
         raise UserError(f"{error.problem} Your edits are in {work}/src.", error.fix) from error
     remove_tree(work)
+
+
+def last_list(workspace: Path, recipe: Path, vendor: str) -> str | None:
+    """Returns the vendor if it has patches, even included ones, as they follow the common ones."""
+    with contextlib.chdir(workspace):
+        whole = load_with_includes(recipe, Recipe, IncludedRecipe, "docs/native-packages.md")
+    patched = {name for name, own in whole.vendors.items() if own.patches}
+    return vendor if vendor in patched else None
 
 
 def _unpack(
@@ -97,7 +109,7 @@ def _edit(command: Sequence[str], source: Path) -> None:
         )
 
 
-def _save(difference: bytes, target: Path, unlisted_in: Path | None, vendor: str) -> None:
+def _save(difference: bytes, target: Path, unlisted_in: Path | None, vendor: str | None) -> None:
     if not difference:
         hint = "" if unlisted_in else f" To drop {target.name}, take it out of the recipe."
         print(f"The source is as it was before the patch, so nothing is written.{hint}")
