@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,10 +79,11 @@ class Race:
         ):
             self._set_wheels(checkout, {})
             checkout.bazel("run", f"{IMAGE}.load", DOCKER_HOST=docker.host)
-            _pushing(docker, context, f"FROM {dockerfiles.BASE}", registry.reference)()
+            push = functools.partial(_build_and_push, docker, context, registry.reference)
+            push(f"FROM {dockerfiles.BASE}")
             for wheels in laps:
                 dockerfile = _WRITERS[peer](list(wheels), index, self.bumped)
-                yield registry.measured(_pushing(docker, context, dockerfile, registry.reference))
+                yield registry.measured(functools.partial(push, dockerfile))
 
 
 def system_keys(definition: Definition) -> dict[str, Any]:
@@ -90,9 +91,6 @@ def system_keys(definition: Definition) -> dict[str, Any]:
     return definition.stack.model_dump(include=keys, exclude_defaults=True)
 
 
-def _pushing(docker: Docker, context: Path, dockerfile: str, reference: str) -> Callable[[], None]:
-    def work() -> None:
-        docker.build(context, dockerfile, reference)
-        docker.run("push", reference)
-
-    return work
+def _build_and_push(docker: Docker, context: Path, reference: str, dockerfile: str) -> None:
+    docker.build(context, dockerfile, reference)
+    docker.run("push", reference)

@@ -12,15 +12,12 @@ from verlforge.download.mirrored import copy_or_download
 from verlforge.download.registry import Registry
 from verlforge.sandbox.store import Store
 
-_KINDS = ("git", "blob")
-
 
 def download_any(file: LockedFile, target: Path, registry: Registry) -> None:
     """Writes `target` only once its content has the locked hash."""
-    if file.kind in _KINDS:
-        copy_or_download(
-            file, target, registry.settings, functools.partial(_download, file, registry)
-        )
+    if file.kind in ("git", "blob"):
+        download = functools.partial(_download, file, registry)
+        copy_or_download(file, target, registry.settings, download)
     else:
         download_file(file, target, registry.settings)
 

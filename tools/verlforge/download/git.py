@@ -63,9 +63,8 @@ class GitTree:
         exported.unlink()
         for path, url, commit in self._recorded_submodules() if with_submodules else ():
             # Whoever wrote .gitmodules must not get to read a repository of this machine.
-            local = self._may_be_local and not re.match(
-                r"(git|https?|ssh)://|[^/]+:[^/]", self._url
-            )
+            is_remote = re.match(r"(git|https?|ssh)://|[^/]+:[^/]", self._url)
+            local = self._may_be_local and not is_remote
             inner = GitTree(url, commit, self._settings, self._store, self._fix, local)
             yield from inner.entries(f"{prefix}/{path}")
             self.submodules[path] = commit

@@ -81,10 +81,9 @@ def _is_there(path: Path) -> bool:
 
 
 def _fault(path: Path, file: PinnedFile) -> str | None:
-    if dangling := next(
-        (p for p in [path, *path.parents] if _is_there(p) and not p.exists()), None
-    ):
-        return f"{dangling} is a dangling link to {dangling.readlink()}"
+    for part in (path, *path.parents):
+        if part.is_symlink() and not part.exists():
+            return f"{part} is a dangling link to {part.readlink()}"
     if not path.is_file():
         return f"{file.path} is missing"
     if (size := path.stat().st_size) != file.size:

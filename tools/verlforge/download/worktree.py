@@ -42,14 +42,8 @@ class Snapshots:
         return re.sub(rb"(?m)^index \w+\.\.\w+ \d+\n", b"", patch.read_bytes())
 
     def _tree(self, source: Path) -> str:
-        self._git(
-            source,
-            "add",
-            "--all",
-            "--force",
-            ".",
-            *(f":(glob,exclude)**/{p}" for p in _TEMPORARY_FILES),
-        )
+        excluded = [f":(glob,exclude)**/{pattern}" for pattern in _TEMPORARY_FILES]
+        self._git(source, "add", "--all", "--force", ".", *excluded)
         return self._git(source, "write-tree").strip()
 
     def _git(self, source: Path, *arguments: str) -> str:

@@ -8,12 +8,9 @@ from verlforge.core.lockfile import Lock, LockedFile
 def describe_changes(old: Lock, new: Lock) -> Iterator[str]:
     for set_name in sorted({*old.sets, *new.sets}):
         before, after = _by_package(old, set_name), _by_package(new, set_name)
-        lines = [
-            line
-            for package in sorted({*before, *after})
-            if (line := _describe(package, before.get(package), after.get(package)))
-        ]
-        if lines:
+        packages = sorted({*before, *after})
+        described = (_describe(name, before.get(name), after.get(name)) for name in packages)
+        if lines := list(filter(None, described)):
             yield f"{set_name}:"
             yield from lines
 

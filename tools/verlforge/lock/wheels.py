@@ -190,11 +190,8 @@ class WheelResolver:
         filenames = [filename for _, filename, _ in usable]
         for pin in preferred:
             same_file = pin.filename in filenames or (pin.kind == "sdist" and not usable)
-            if (
-                (pin.name, pin.version) == (name, version)
-                and same_file
-                and "url" not in pin.details
-            ):
+            same_release = (pin.name, pin.version) == (name, version)
+            if same_release and same_file and "url" not in pin.details:
                 return pin
         if usable:
             return self._locked("wheel", name, version, package["wheels"][usable[0][2]])

@@ -145,21 +145,16 @@ def _pip_options(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _pip_indexes(options: Mapping[str, str]) -> str:
-    return (
-        f"{options.get('index-url') or _pip_default_index()} {options.get('extra-index-url', '')}"
-    )
+    index = options.get("index-url") or _pip_default_index()
+    return f"{index} {options.get('extra-index-url', '')}"
 
 
 def _pip_default_index() -> str:
     # A child process asks, because importing pip changes the settings of logging and warnings.
     script = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
-    return (
-        process.run([sys.executable, "-c", script])
-        .check(
-            "cannot ask pip for its default index", "set VERLFORGE_PYPI_INDEX to the index's URL."
-        )
-        .strip()
-    )
+    fix = "set VERLFORGE_PYPI_INDEX to the index's URL."
+    answer = process.run([sys.executable, "-c", script])
+    return answer.check("cannot ask pip for its default index", fix).strip()
 
 
 def _conda_files(environ: Mapping[str, str]) -> list[Path]:
