@@ -1,7 +1,18 @@
+import functools
+
 import pytest
 
+from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.host.discover import configuration_files, discover
+
+_run_once = functools.cache(process.run)
+
+
+@pytest.fixture(autouse=True)
+def ask_each_client_once(monkeypatch):
+    """The real pip and apt answer, but only once, since no test changes what they read."""
+    monkeypatch.setattr(process, "run", lambda command: _run_once(tuple(command)))
 
 
 @pytest.fixture
