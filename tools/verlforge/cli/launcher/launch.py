@@ -6,7 +6,6 @@ import os
 import sys
 from pathlib import Path
 
-from verlforge.cli.launcher.install_base import install_base
 from verlforge.cli.launcher.paths import check_paths
 from verlforge.cli.launcher.trust_store import PASSWORD, java_trust_store
 from verlforge.core.host.certificates import ca_bundle
@@ -24,7 +23,9 @@ def launch() -> None:
         major = os.environ.get("USE_BAZEL_VERSION", "").partition(".")[0]
         prefix = installed("bazel_9" if major == "9" else "bazel")
         bazel = str(prefix / "bin/bazel-real")  # The `bazel` beside it splits arguments at spaces.
-        startup = [f"--install_base={install_base(prefix)}", f"--server_javabase={prefix}/lib/jvm"]
+        # Only this copy of Bazel's helper programs finds their libraries.
+        [helpers] = prefix.glob("share/bazel/install/*/install_base_key")
+        startup = [f"--install_base={helpers.parent}", f"--server_javabase={prefix}/lib/jvm"]
     else:
         startup = []
     if arguments != ["--version"]:
