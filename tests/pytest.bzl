@@ -26,3 +26,11 @@ def pytest_test(name, srcs = [], args = [], deps = [], data = [], paths = {}, si
         size = size,
         **kwargs
     )
+
+# buildifier: disable=unnamed-macro
+def check_every_file_is_run():
+    """Fails if a test file of this package belongs to none of the targets above the call."""
+    used = [label for target in native.existing_rules().values() for label in target.get("data", [])]
+    for file in native.glob(["**/test_*.py"], exclude = ["released/**"]):
+        if ":" + file not in used:
+            fail("no target runs tests/{}. Add one to tests/BUILD.bazel.".format(file))
