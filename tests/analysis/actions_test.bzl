@@ -21,7 +21,7 @@ def _actions_test_impl(ctx):
         inputs = action.inputs.to_list()
 
         # A source file's path, or a variable of the user's, would keep workspaces from sharing.
-        checks.append(("The source inputs", [], [file.path for file in inputs if file.is_source or "/external/" in file.path]))
+        checks.append(("The source inputs", [], [file.path for file in inputs if file.is_source or file.owner.repo_name]))
         checks.append(("The other variables", [], [name for name in action.env if not name.startswith("PYTHON")]))
         if action.mnemonic == ctx.attr.reader:
             names = [file.basename.lstrip("0123456789") for file in inputs if not file.basename.endswith(".spec.json")]

@@ -20,7 +20,9 @@ def run(arguments: argparse.Namespace) -> int:
         [*module, "ruff", "check", *["--fix"] * fix],
         [*module, "ruff", "format", *["--check"] * (not fix)],
         [*module, "mypy"],
-        [buildifier, *(["-lint=fix"] if fix else ["-lint=warn", "-mode=check"]), "-r", "."],
+        *[[buildifier, "-lint=fix", "-r", "."]] * fix,
+        # Fixing is silent about the warnings that it cannot fix.
+        [buildifier, "-lint=warn", "-mode=check", "-r", "."],
         # The file is named because actionlint's own search needs a git repository.
         [actionlint, ".github/workflows/ci.yml"],
     ]

@@ -37,7 +37,15 @@ def failing(name, suffixes, message, **kwargs):
         native.alias(name = name + suffix, actual = name, **kwargs)
 
 def test_script(ctx, failure):
-    """The providers of a test that fails with this message, or passes if it is empty."""
+    """Writes the script of a test whose result is known after analysis.
+
+    Args:
+      ctx: the rule's context.
+      failure: the message that the test fails with. If it is empty, the test passes.
+
+    Returns:
+      The test's providers.
+    """
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     commands = "echo {} >&2\nexit 1\n".format(shell.quote(failure)) if failure else ""
     ctx.actions.write(script, "#!/bin/sh\n" + commands, is_executable = True)
