@@ -7,7 +7,6 @@ import socket
 import pytest
 
 from support.packages import locked
-from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.download.git import GitTree
@@ -15,13 +14,15 @@ from verlforge.download.http_files import download_file
 from verlforge.download.hub import Hub
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
+from verlforge.lock.indexes import PythonIndexes
 from verlforge.lock.toolchain import _pip_compile
 from verlforge.lock.urls import UrlResolver
+from verlforge.lock.uv import Uv
 from verlforge.lock.wheels import WheelRequest, WheelResolver
 
 
 def wheels(context):
-    return WheelResolver(context, PythonLayout(), "2.36")
+    return WheelResolver(Uv(context, PythonIndexes(context, {}), "3.12", "2.36"))
 
 
 def pip_tools(context, url):
@@ -36,7 +37,7 @@ def download(context, url):
 # Each client, with the fix for a server that works but lacks what was asked for.
 CLIENTS = {
     "uv": (lambda c, _: wheels(c).resolve(WheelRequest("s.yaml", ["a"])), "loosen one of"),
-    "sdist": (lambda c, _: wheels(c).sdist("a", "1", "s.yaml"), "check the name"),
+    "sdist": (lambda c, _: wheels(c).uv.indexes.sdist("a", "1", "s.yaml"), "check the name"),
     "pip-tools": (pip_tools, "correct or loosen"),
     "rattler": (
         lambda c, _: CondaResolver(c.settings, "2.36").resolve(["a"], "s.yaml"),

@@ -8,7 +8,6 @@ import pytest
 
 from support import packages
 from support.services import publish_debs, signer
-from verlforge.archive.python_layout import PythonLayout
 from verlforge.config.apt import Apt
 from verlforge.config.yaml_file import load_yaml
 from verlforge.core.errors import UserError
@@ -19,9 +18,11 @@ from verlforge.lock.changes import describe_changes
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
 from verlforge.lock.debs import DebResolver
+from verlforge.lock.indexes import PythonIndexes
 from verlforge.lock.provided import Provided
 from verlforge.lock.toolchain import TOOLS_FILE, TOOLS_LOCK, Tools
 from verlforge.lock.urls import UrlResolver
+from verlforge.lock.uv import Uv
 from verlforge.lock.wheels import WheelRequest, WheelResolver
 
 
@@ -46,7 +47,8 @@ class TestWheels:
             settings = HostSettings(str(cache), pypi_indexes=[f"{server.url}/simple"])
             bench = LockContext(settings, private_store)
             direct = [UrlResolver(bench, []).wheel(url, "stack.yaml") for url in urls]
-            resolver = WheelResolver(bench, PythonLayout(), "2.36", direct, installed)
+            uv = Uv(bench, PythonIndexes(bench, {}), "3.12", "2.36")
+            resolver = WheelResolver(uv, direct, installed)
             return resolver.resolve(WheelRequest("stack.yaml", requirements, **fields))
 
         self.publish, self.resolve = publish, resolve
@@ -78,8 +80,8 @@ class TestWheels:
         assert versions(self.resolve("app", provided=[Provided("lib", "0.5", [])])) == {"app": "1"}
 
     def test_a_clash_with_conda_names_the_version(self):
-        with pytest.raises(UserError, match=r"(?s)stack\.yaml.*only in `conda`.*lib 0\.5"):
-            self.resolve("lib>=1", provided=[Provided("lib", "0.5", [])])
+        with pytest.raises(UserError, match=r"(?s)stack\.yaml.*lib is held at 0\.5 by conda"):
+            self.resolve("lib>=1", provided=[Provided("lib", "0.5", [], holder="conda")])
 
     @pytest.mark.parametrize("fields", [{"exclude": ["lib"]}, {"without_requirements": ["app"]}])
     def test_requirements_can_be_dropped(self, fields):

@@ -19,11 +19,12 @@ from verlforge.config.fields import (
     matching,
 )
 from verlforge.config.includes import Includer, NotIncludable
+from verlforge.config.indexes import Index
 from verlforge.config.yaml_file import Model
 
 LOCKED_KEYS = frozenset(
     {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
-    | {"without_requirements", "native", "native_if_locked", "vendor"}
+    | {"indexes", "without_requirements", "native", "native_if_locked", "vendor"}
 )
 """The keys that decide what is locked."""
 _REFERENCE = r"[\w.-]+(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
@@ -71,6 +72,8 @@ class StackFile(Includer):
     """These are added to Python and pip. What they provide is never taken from PyPI."""
     wheels: list[WheelRequest] = []
     """Packages from PyPI or by URL. One that is published only as an sdist is built in a root."""
+    indexes: dict[Name, Index] = {}
+    """Python indexes beside the default one, each with the packages that come from it."""
     constraints: list[PythonRequirement] = []
     """Limits on PyPI packages, here and in build roots, that install nothing by themselves."""
     overrides: list[PythonRequirement] = []

@@ -20,6 +20,7 @@ from verlforge.archive.package import package_entries, reading, source_entries
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.config.recipe import Recipe
 from verlforge.core.errors import UserError
+from verlforge.core.lockfile import LockedFile
 
 _DEFAULT_BACK_END = ["setuptools", "wheel"]
 
@@ -32,6 +33,12 @@ class Provided:
     version: str
     requires: Sequence[str]
     extras: Sequence[str] = ()
+    holder: str = ""
+    """What fixes its version, in words that tell the user where to change it."""
+    file: LockedFile | None = None
+
+    def held(self) -> str:
+        return f"{self.name} is held at {self.version} by {self.holder}."
 
     @classmethod
     def from_metadata(cls, text: str) -> Provided:

@@ -18,6 +18,7 @@ from verlforge.lock.base import resolve_base
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
 from verlforge.lock.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
+from verlforge.lock.indexes import PythonIndexes
 from verlforge.lock.provided import (
     Provided,
     build_requirements,
@@ -25,6 +26,7 @@ from verlforge.lock.provided import (
     provided_by_recipe,
 )
 from verlforge.lock.urls import UrlResolver
+from verlforge.lock.uv import Uv
 from verlforge.lock.wheels import WheelRequest, WheelResolver
 
 _LAYOUT = PythonLayout()
@@ -65,7 +67,8 @@ class StackResolver:
         urls = filter(None, (Requirement(text).url for text in stack.wheels))
         by_url = [self._urls.wheel(url, origin) for url in urls]
         installed = base.distributions if base else ()
-        self._wheels = WheelResolver(context, _LAYOUT, glibc, by_url, installed)
+        self._uv = Uv(context, PythonIndexes(context, stack.indexes), _LAYOUT.version, glibc)
+        self._wheels = WheelResolver(self._uv, by_url, installed)
 
     def resolve(self) -> Lock:
         report("Resolving the image")
@@ -168,7 +171,9 @@ class StackResolver:
             return None
         kept = self._kept.files(IMAGE_SET, "sdist")
         pin = next((pin for pin in kept if (pin.name, pin.version) == (name, version)), None)
-        return pin or self._wheels.sdist(name, version, origin)
+        if pin and self._uv.indexes.still_serves(pin):
+            return pin
+        return self._uv.indexes.sdist(name, version, origin)
 
     def _extra_sources(self, build: Build, origin: str) -> Iterator[LockedFile]:
         for name, source in build.sources.items():

@@ -10,18 +10,11 @@ from verlforge.config.workspace import is_borrowed
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.plan.grouping import group_into_layers
-from verlforge.plan.image_specs import AptSource, ImageSettings, Prune
+from verlforge.plan.image_settings import SettingsPlanner
+from verlforge.plan.image_specs import AptSource, Prune
 from verlforge.plan.inventory import audit_settings, materials
 from verlforge.plan.native import BuildPlanner
 from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets, TopLayer
-from verlforge.plan.variables import expand, extended
-
-_SYSTEM_ENV = {
-    "LANG": "C.UTF-8",
-    "DEBIAN_FRONTEND": "noninteractive",
-    # This makes conda's OpenSSL follow `update-ca-certificates`, as the rest of the system does.
-    "SSL_CERT_FILE": "/etc/ssl/certs/ca-certificates.crt",
-}
 
 
 @dataclass(frozen=True)
@@ -80,6 +73,7 @@ class Planner:
         local = ", ".join(folder for folder in definition.recipes if folder in checkouts)
         notices = [self._stack.notice, local and f"Built from a local checkout: {local}."]
         self._notice = " ".join(filter(None, notices))
+        self._settings = SettingsPlanner(definition, self._builds, self._notice)
 
     def plan(self) -> ImagePlan:
         definition, builds, native = self._definition, self._builds, {}
@@ -100,9 +94,9 @@ class Planner:
             base=builds.base_label,
             layers=self._layers(),
             parts=Parts(
-                config=json.dumps(asdict(self._config())),
+                config=json.dumps(asdict(self._settings.config())),
                 notice=self._notice,
-                prune_patterns=list(map(self._expand, patterns)),
+                prune_patterns=list(map(self._settings.expand, patterns)),
                 stack_file=str(definition.stack_file),
             ),
             audit=audit_settings(definition),
@@ -117,9 +111,6 @@ class Planner:
             kind = "file" if recipe.build.install else "sdist"
             files.append(LockedFile(kind, recipe.source.name, recipe.source.version, "", 0, ""))
         return files
-
-    def _expand(self, text: str) -> str:
-        return expand(text, self._builds.variables, self._definition.stack_file)
 
     def _check_package_patterns(self) -> None:
         own, stack_file = self._definition.own, self._definition.stack_file
@@ -142,12 +133,7 @@ class Planner:
         if system := [add(f"_layer/{layer.title}", layer) for layer in packed if layer.system]:
             layers += [*system, add("_layer/dpkg", self._dpkg_layer([*layers, *system]))]
         layers += [add(f"_layer/{layer.title}", layer) for layer in packed if not layer.system]
-        top = {
-            "files": {self._expand(path): text for path, text in stack.files.items()},
-            "links": {self._expand(path): self._expand(to) for path, to in stack.links.items()},
-            "workdir": self._expand(stack.workdir or "/"),
-            "search_path": self._env()["PATH"],
-        }
+        top = self._settings.top_layer()
         return [*layers, add("_layer/top", TopLayer(layers, json.dumps(top)))]
 
     def _base_layers(self) -> list[BaseLayers]:
@@ -189,33 +175,9 @@ class Planner:
 
     def _prune(self, file: LockedFile) -> Prune:
         rules = [rule for rule in self._stack.prune if fnmatchcase(file.name, rule.package)]
-        paths = [self._expand(path) for rule in rules for path in rule.paths]
-        folders = [self._expand(path) for rule in rules for path in rule.other_architectures_in]
+        paths = [self._settings.expand(path) for rule in rules for path in rule.paths]
+        folders = [
+            self._settings.expand(path) for rule in rules for path in rule.other_architectures_in
+        ]
         # Unused architectures are left out, so that images for different GPUs share the layer.
         return Prune(paths, folders, self._stack.architectures if folders else [])
-
-    def _env(self) -> dict[str, str]:
-        definition, variables = self._definition, self._builds.variables
-        env = self._builds.search_paths() | ({} if self._stack.base else _SYSTEM_ENV)
-        for folder, recipe in definition.recipes.items():
-            env = extended(env, recipe.image_env, variables, definition.recipe_file(folder))
-        return extended(env, self._stack.env, variables, definition.stack_file)
-
-    def _config(self) -> ImageSettings:
-        stack, base = self._stack, self._builds.base
-        labels = {
-            "org.opencontainers.image.title": self._definition.name,
-            "org.opencontainers.image.description": stack.description,
-            "org.opencontainers.image.base.name": stack.base.image if stack.base else "",
-            "org.opencontainers.image.base.digest": base.config.version if base else "",
-            "verlforge.vendor": stack.vendor,
-            "verlforge.architectures": ",".join(stack.architectures),
-            "verlforge.notice": self._notice,
-            **stack.labels,
-        }
-        return ImageSettings(
-            Env=[f"{name}={value}" for name, value in self._env().items()],
-            Labels={name: value for name, value in labels.items() if value},
-            WorkingDir=stack.workdir and self._expand(stack.workdir),
-            Cmd=stack.cmd,
-        )
