@@ -11,6 +11,12 @@ from pydantic import AfterValidator, Field
 
 from verlforge.core.urls import filename_of, without_credentials
 
+_REVISION = r"\w[\w./+-]*"
+_GIT_LOCATION = (
+    r"(git|https?|ssh)://(\w[\w.-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\])(:\d+)?"
+    rf"/((?![@?])[!-~])+(@{_REVISION})?"
+)
+
 
 def matching(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
@@ -37,9 +43,9 @@ def _requirement(text: str) -> str:
 
 def _wheel_request(text: str) -> str:
     requirement = _parsed(_with_name(text))
-    if url := requirement.url:
-        if url.startswith("git+"):
-            raise ValueError(f"{requirement.name} is in git; make it a native package")
+    if (url := requirement.url) and url.startswith("git+"):
+        requirement.url = _git_request(url, requirement.name)
+    elif url:
         name = _project_of(_url(url))
         if name != canonicalize_name(requirement.name):
             raise ValueError(f"the URL of {requirement.name} is that of a wheel of {name}")
@@ -47,8 +53,33 @@ def _wheel_request(text: str) -> str:
 
 
 def _with_name(text: str) -> str:
-    """Adds the project's name to a wheel's bare URL, which pip also accepts."""
+    """Adds the project's name to a bare URL, which pip also accepts."""
+    if text.startswith("git+"):
+        if not (egg := re.search(r"[#&]egg=([^&\s]+)", text)):
+            _git_request(text.split()[0], "this package")  # It may hold a password.
+            raise ValueError(f"give the package's name too, as in 'NAME @ {text}'")
+        return f"{egg[1]} @ {text}"
     return f"{_project_of(text)} @ {text}" if re.match("https?://", text) else text
+
+
+def _git_request(url: str, name: str) -> str:
+    """Returns git+URL[@REF][#subdirectory=DIR]."""
+    location, _, fragment = _without_password(url.removeprefix("git+")).partition("#")
+    if not re.fullmatch(_GIT_LOCATION, location, re.ASCII):
+        raise ValueError(
+            f"write the URL of {name} as git+https://HOST/ORG/NAME@REF or "
+            "git+ssh://git@HOST/ORG/NAME@REF, where REF is a tag, a branch or a commit"
+        )
+    options = dict(part.partition("=")[::2] for part in fragment.split("&") if part)
+    egg = re.split(r"[\[=<>!~]", options.pop("egg", name))[0]
+    if canonicalize_name(egg) != canonicalize_name(name):
+        raise ValueError(f"the URL of {name} says egg={egg}; remove that, or correct the name")
+    folder = posixpath.normpath(options.pop("subdirectory", "."))
+    if options:
+        raise ValueError(f"the URL of {name} can have only subdirectory=DIR after its #")
+    if folder.startswith("/") or ".." in folder.split("/"):
+        raise ValueError(f"the subdirectory of {name} must be a folder inside the repository")
+    return f"git+{location}" + f"#subdirectory={folder}" * (folder != ".")
 
 
 def _project_of(url: str) -> str:
@@ -92,7 +123,7 @@ PythonRequirement = Annotated[str, AfterValidator(_requirement)]
 WheelRequest = Annotated[str, AfterValidator(_wheel_request)]
 Url = Annotated[str, AfterValidator(_url)]
 GitUrl = Annotated[str, AfterValidator(_git_url)]
-Revision = Annotated[str, matching(r"\w[\w./+-]*", "a tag, a branch or a commit")]
+Revision = Annotated[str, matching(_REVISION, "a tag, a branch or a commit")]
 ImagePath = Annotated[str, AfterValidator(_absolute_path)]
 Name = Annotated[
     str, matching(r"[A-Za-z0-9][\w.-]*", "a name of letters, digits, '_', '.' and '-'")

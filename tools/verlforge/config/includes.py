@@ -12,7 +12,7 @@ from verlforge.config.workspace import SHARED_FOLDERS, VERLFORGE
 from verlforge.config.yaml_file import Format, Model, load_yaml, merged, position_of
 from verlforge.core.errors import UserError
 
-_NEVER_APPENDED = ("architectures", "cmd")
+_NEVER_APPENDED = ("architectures", "cmd", "entrypoint")
 _IncludePath = Annotated[
     str, matching(r"[\w.+-][\w./+-]*\.yaml", "a relative path such as ../shared/NAME.yaml")
 ]
