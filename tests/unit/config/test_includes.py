@@ -135,3 +135,16 @@ def test_any_graph_gives_a_cycle_error_or_each_file_once_above_its_own(tmp_path_
         order = [int(name[1:]) for name in load_definition("s").stack.wheels]
     assert sorted(order) == sorted(used)
     assert all(order.index(child) < order.index(n) for n in used for child in edges[n])
+
+
+@pytest.mark.parametrize("path", ["./my tools.yaml", ".//my tools.yaml", "../s/my tools.yaml"])
+def test_an_included_path_may_have_dots_and_spaces(path):
+    write({OURS: STACK + f"include: [{path}]", "images/s/my tools.yaml": "format: 1\ndebs: [git]"})
+    assert load_definition("s").stack.debs == ["git"]
+
+
+def test_a_long_chain_of_includes_is_refused():
+    write({f"images/s/{n}.yaml": f"format: 1\ninclude: [{n + 1}.yaml]" for n in range(102)})
+    write({OURS: STACK + "include: [0.yaml]"})
+    with pytest.raises(UserError, match=r"99\.yaml:2: .* through more than 100 other files"):
+        load_definition("s")

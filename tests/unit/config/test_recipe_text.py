@@ -33,17 +33,18 @@ VENDORS = [
     st.sampled_from(["", "\ufeff", "---\n"]),
     st.booleans(),
     st.sampled_from(["cuda", None]),
+    st.sampled_from(["new", "patches/my fix.patch", "a, [b] {c}.patch", 'it\'s "x"', "null", "*"]),
 )
 def test_the_patch_comes_last_and_nothing_else_changes(
-    common, vendors, newline, start, cut, vendor
+    common, vendors, newline, start, cut, vendor, new
 ):
     text = f"{start}format: 1  # One.\nsource:\n  sdist: a==1\n{common}{vendors}"
     text = text.removesuffix("\n" * cut).replace("\n", newline)
     expected = yaml.safe_load(text)
     holder = expected.setdefault("vendors", {}).setdefault(vendor, {}) if vendor else expected
-    holder["patches"] = [*(holder.get("patches") or []), "new"]
+    holder["patches"] = [*(holder.get("patches") or []), new]
 
-    result = with_patch(text, "new", vendor)
+    result = with_patch(text, new, vendor)
     assert yaml.safe_load(result) == expected
     assert result.count("#") == text.count("#")
     assert result.count("\r\n") == result.count("\n") * (newline == "\r\n")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo
 
 from verlforge.core.urls import filename_of, without_credentials
 
@@ -30,7 +30,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 def _parsed(text: str) -> Requirement:
     try:
         return Requirement(text)
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         shown = without_credentials(text)
         raise ValueError(f"{shown!a} is not a requirement such as 'ray[default]==2.54.1'") from None
 
@@ -90,7 +90,7 @@ def _project_of(url: str) -> str:
 
 
 def _without_password(text: str) -> str:
-    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text):
+    if re.match(r"https?://[^/]*@|\w+://[^/@:]*:[^/]*@", text):
         raise ValueError("a URL must hold no credentials; put them into ~/.netrc")
     return text
 
@@ -115,6 +115,28 @@ def _absolute_path(text: str) -> str:
     return posixpath.normpath(re.sub("^/+", "/", text))
 
 
+def relative_path(text: str, expected: str) -> str:
+    """Returns the normal form of a path that can be part of a Bazel label."""
+    if not text or text.startswith(("/", "~/")):
+        raise ValueError(f"{text!a} is not {expected}")
+    if "\\" in text:
+        raise ValueError(f"'{text}' has a backslash; separate folders with /")
+    path = posixpath.normpath(text)
+    if found := re.search(r"[:\0-\x1f\x7f]|^@", path):
+        raise ValueError(f"Bazel cannot name {text!a} because of its {found[0]!a}; rename the file")
+    return path
+
+
+def _folder_file(text: str, info: ValidationInfo) -> str:
+    expected = "a relative path inside the folder"
+    path = relative_path(text, expected)
+    if path == "." or ".." in text.split("/"):
+        raise ValueError(f"{text!a} is not {expected}")
+    # Locks hold a digest of these two keys as they were typed, such as `folder: src/`.
+    is_locked = info.field_name in ("folder", "requires_file") and not text.startswith("./")
+    return text if is_locked else path
+
+
 Vendor = Literal["cpu", "rocm", "cuda"]
 Gigabytes = Annotated[float, Field(gt=0, le=1 << 16)]
 """The limit keeps the megabytes of 16 parallel jobs within Starlark's 32-bit integers."""
@@ -129,9 +151,7 @@ Name = Annotated[
     str, matching(r"[A-Za-z0-9][\w.-]*", "a name of letters, digits, '_', '.' and '-'")
 ]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "the name of an environment variable")]
-FolderFile = Annotated[
-    str, matching(r"(?!.*\.\.)[\w+-][\w./+-]*", "a relative path inside the package's folder")
-]
+FolderFile = Annotated[str, AfterValidator(_folder_file)]
 DebRequest = Annotated[
     str,
     matching(

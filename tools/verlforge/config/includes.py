@@ -5,17 +5,26 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ValidationError
 
-from verlforge.config.fields import matching
+from verlforge.config.fields import relative_path
 from verlforge.config.workspace import SHARED_FOLDERS, VERLFORGE
 from verlforge.config.yaml_file import Format, Model, load_yaml, merged, position_of
 from verlforge.core.errors import UserError
 
 _NEVER_APPENDED = ("architectures", "cmd", "entrypoint")
-_IncludePath = Annotated[
-    str, matching(r"[\w.+-][\w./+-]*\.yaml", "a relative path such as ../shared/NAME.yaml")
-]
+MAX_INCLUDE_DEPTH = 100
+
+
+def _include_path(text: str) -> str:
+    expected = "a relative path such as ../shared/NAME.yaml"
+    path = relative_path(text, expected)
+    if not text.endswith(".yaml"):
+        raise ValueError(f"{text!a} is not {expected}")
+    return text if ".." in text else path  # After a link, `..` does not undo the step before it.
+
+
+_IncludePath = Annotated[str, AfterValidator(_include_path)]
 
 
 def _refuse(_: object) -> NoReturn:
@@ -56,6 +65,11 @@ def load_with_includes[M: Includer](
                 raise UserError(
                     f"{where} makes a cycle, because it leads back to this file.",
                     "remove this entry, or move the settings that both need into a third file.",
+                )
+            if len(above) >= MAX_INCLUDE_DEPTH:
+                raise UserError(
+                    f"{where} is included through more than {MAX_INCLUDE_DEPTH} other files.",
+                    "list the files side by side in one `include`.",
                 )
             if found.resolve() not in parts:
                 visit(found, lexical, included, (*above, real))

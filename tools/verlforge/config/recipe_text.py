@@ -4,9 +4,13 @@ import re
 
 import yaml
 
+from verlforge.config.yaml_lines import quoted
+
 
 def with_patch(text: str, patch: str, vendor: str | None) -> str:
     """Appends the patch to the vendor's own list or, with no vendor, to the common list."""
+    if not re.fullmatch(r"\w[\w./+-]*", patch) or yaml.safe_load(patch) != patch:
+        patch = quoted(patch)
     node = yaml.compose(text, Loader=yaml.SafeLoader)
     newline = "\r\n" if "\r\n" in text else "\n"
     keys = ["vendors", vendor, "patches"] if vendor else ["patches"]
