@@ -14,13 +14,20 @@ _MANUAL = ["manual"]
 _PUBLIC = ["//visibility:public"]
 _VISIBLE_DEVICES = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
 _NO_GPU = "not run: this machine has no AMD or NVIDIA GPU.\nFix: test on one that has, with its driver loaded."
+_NO_IMAGE = "not run: this machine has {vendor} GPUs, but {catalog} names no image for them.\nFix: add `{vendor}: STACK` under `images` in that file."
+
+def _spec_name(name):
+    """$(rootpath) would quote a name that has a space, and cannot take one that has a bracket."""
+    is_plain = all([letter.isalnum() or letter in "+-./_" for letter in name.elems()])
+    return (name if is_plain else "hashed/{}".format(hash(name))) + ".spec"
 
 def _test_in_image(plan, name, module, test, image, source, gpus = None, **kwargs):
     """A py_test whose key holds only what this one file needs."""
     in_verlforge, stack = image
     parts = "//images:{}.parts".format(stack)
+    spec = _spec_name(name)
     test_spec(
-        name = name + ".spec",
+        name = spec,
         image = Label(parts) if in_verlforge else parts,
         own_file = test["file"] if test.get("own") else None,
         settings = json.encode({
@@ -35,8 +42,8 @@ def _test_in_image(plan, name, module, test, image, source, gpus = None, **kwarg
     )
     py_test(
         name = name,
-        data = [name + ".spec"],
-        fixed_args = ["$(rootpath :{}.spec)".format(name)],
+        data = [spec],
+        fixed_args = ["$(rootpath :{})".format(spec)],
         module = "verlforge.testing." + module,
         deps = [Label("//tools/verlforge:testing")],
         **kwargs
@@ -48,10 +55,13 @@ def _file_test(plan, test, source):
     if not test["gpus"]:
         tags += _MANUAL if test["slow"] else []
         _test_in_image(plan, test["name"], "runner", test, plan["image_labels"]["cpu"], source, tags = tags, timeout = test["timeout"])
-    elif plan["gpus"]["vendor"]:
+    elif plan["gpus"]["vendor"] in plan["image_labels"]:
         tags += _MANUAL + ["exclusive-if-local", "no-remote-exec", "gpus:{}".format(test["gpus"])]
         image = plan["image_labels"][plan["gpus"]["vendor"]]
         _test_in_image(plan, test["name"], "runner", test, image, source, plan["gpus"], env_inherit = _VISIBLE_DEVICES, tags = tags, timeout = test["timeout"])
+    elif plan["gpus"]["vendor"]:
+        message = _NO_IMAGE.format(catalog = plan["catalog"], vendor = plan["gpus"]["vendor"])
+        failing_test(name = test["name"], message = message, tags = _MANUAL)
     else:
         failing_test(name = test["name"], message = _NO_GPU, tags = _MANUAL)
 

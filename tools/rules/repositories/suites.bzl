@@ -29,7 +29,8 @@ def _suites_impl(repository_ctx):
     watch_folders(repository_ctx, "ci", "images", "third_party")
     for file in _DRIVER_FILES:
         repository_ctx.watch(file)
-    repository_ctx.getenv("VERL_CHECKOUT")
+    for variable in ["VERL_CHECKOUT", "VERLFORGE_CHECKOUTS"]:
+        repository_ctx.getenv(variable)
     plans = run_planner(repository_ctx, "verlforge.plan.suites")
     plan = plans["main"]
     if not plan["error"] and plan["source"]["kind"] == "checkout":

@@ -38,14 +38,14 @@ class Exclusion(Model):
 
 class Images(Model):
     cpu: Name
-    rocm: Name
-    cuda: Name
+    rocm: Name | None = None
+    cuda: Name | None = None
 
 
 class Catalog(Model):
     format: Format
     images: Images
-    """The image for the CPU suite, and for the GPU suite on each vendor's machines."""
+    """The image for the CPU suite, and for the GPU suite on each vendor's machines, if any."""
     repo_tag: str = ""
     """The git source that the counts and cases were recorded for, if not the image's own verl."""
     files: dict[FolderFile, FileRecord] = {}

@@ -18,15 +18,33 @@ from verlforge.config.verl_config import load_config
 from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
 from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.lockfile import IMAGE_SET
+from verlforge.plan.checkouts import configured_checkouts
 from verlforge.plan.install_report import installed_versions, report_command
 from verlforge.plan.suite_specs import DetectedGpus, ExcludedFile, PlannedTest, SuitePlan, TreePart
 from verlforge.sandbox.gpus import find_gpus
 
 
+@dataclasses.dataclass(frozen=True)
+class Checkout:
+    folder: str
+    setting: str
+    """The variable that names the folder, as errors show it."""
+
+
+def checkout_to_test(environ: Mapping[str, str]) -> Checkout | None:
+    if folder := os.path.expanduser(environ.get("VERL_CHECKOUT", "")):
+        return Checkout(folder, f"VERL_CHECKOUT={folder}")
+    if path := configured_checkouts(environ).get("verl"):
+        return Checkout(str(path), f"VERLFORGE_CHECKOUTS=verl={path}")
+    return None
+
+
 class SuitePlanner:
     """The workspace must be the working directory."""
 
-    def __init__(self, source_set: SourceSet = SourceSet.DEFAULT, checkout: str = "") -> None:
+    def __init__(
+        self, source_set: SourceSet = SourceSet.DEFAULT, checkout: Checkout | None = None
+    ) -> None:
         self._source_set, self._files = source_set, SuiteFiles.of(source_set)
         self._config = load_config(self._files.config)
         self._catalog = load_catalog(self._files.catalog)
@@ -41,14 +59,15 @@ class SuitePlanner:
         tests += [self._test(path, record, True) for path, record in catalog.own_files.items()]
         required = [_tree_path(request) for request in requests_of(config, catalog)]
         needed = sorted({*required, *(path for test in tests for path in test.tree)})
+        images = catalog.images.model_dump(exclude_none=True)
         return SuitePlan(
             source=self._source,
             catalog=str(self._files.catalog),
             test_dir=config.test_dir,
             env_vars=config.env_vars,
             ci_cache=config.ci_model_cache,
-            images=catalog.images.model_dump(),
-            image_labels={use: [is_borrowed(IMAGES / name), name] for use, name in catalog.images},
+            images=images,
+            image_labels={use: [is_borrowed(IMAGES / name), name] for use, name in images.items()},
             gpus=_detect_gpus(),
             tests=tests,
             excluded_files={
@@ -71,18 +90,18 @@ class SuitePlanner:
     def _choose_source(self) -> tuple[dict[str, str], Mapping[str, list[str]] | None]:
         """Returns the source, and its test files if they are known without building anything."""
         config = self._config
-        if self._checkout:
-            tests = Path(self._checkout, config.test_dir)
+        if checkout := self._checkout:
+            tests = Path(checkout.folder, config.test_dir)
             if not (
-                tests.is_absolute() and tests.is_dir() and Path(self._checkout, "verl").is_dir()
+                tests.is_absolute() and tests.is_dir() and Path(checkout.folder, "verl").is_dir()
             ):
                 raise UserError(
-                    f"VERL_CHECKOUT={self._checkout} has no verl/ and {config.test_dir}/.",
+                    f"{checkout.setting} has no verl/ and {config.test_dir}/.",
                     "give the absolute path of the top folder of a verl checkout.",
                 )
             source = {
                 "kind": "checkout",
-                "folder": self._checkout,
+                "folder": checkout.folder,
                 "description": "a local checkout",
             }
             return source, find_tests(tests, config.model_names())
@@ -151,10 +170,11 @@ def _detect_gpus() -> DetectedGpus:
     return DetectedGpus("", [], "")
 
 
-def _plan(checkout: str) -> dict[str, Any]:
+def _plan(environ: Mapping[str, str]) -> dict[str, Any]:
     """Never raises: a failure here must break only the suites, and not the whole workspace."""
     try:
         with explained():
+            checkout = checkout_to_test(environ)
             return dataclasses.asdict(SuitePlanner(SourceSet.configured(), checkout).plan())
     except UserError as error:
         return {"error": str(error)}
@@ -166,10 +186,10 @@ def _plan(checkout: str) -> dict[str, Any]:
 
 def main() -> None:
     with inside(Path.cwd()) as is_another:
-        plans = {"main": _plan(os.path.expanduser(os.environ.get("VERL_CHECKOUT", "")))}
+        plans = {"main": _plan(os.environ)}
     if is_another:
         with inside(VERLFORGE):
-            plans["verlforge"] = _plan("")
+            plans["verlforge"] = _plan({})
     print(json.dumps(plans))
 
 
