@@ -164,7 +164,7 @@ def _entry(node: yaml.Node, step: str | int) -> tuple[yaml.Node, yaml.Node] | No
     """Finds a key in a mapping, or in those that it merges with `<<`."""
     if not isinstance(node, yaml.MappingNode):
         return None
-    parents = []
+    parents: list[yaml.Node] = []
     for key, value in node.value:
         if key.value == step:
             return key, value
