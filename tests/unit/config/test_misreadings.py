@@ -127,6 +127,7 @@ def test_an_error_shows_the_line_as_it_should_be_and_that_line_works(load, case,
     [
         (STACK + "debs:\n<<<<<<< HEAD\n- a\n=======\n- b\n>>>>>>> x", ":3: .*merge conflict"),
         (CONFIG + "  test_dir: a\n=======\n", ":3: .*merge conflict"),
+        (SUITES + "```\n", ":3: this line is Markdown"),
         (SUITES + "---\nfiles: {}", ":3: this `---` starts a second"),
         (PREPARE + "    - make \\\n        all", ":5: .*backslash would escape a space"),
         (PREPARE + "    - >-\n      make \\\n      all", ":6: .*backslash would escape a space"),

@@ -55,7 +55,7 @@ def _no_value(file: YamlLines, node: yaml.Node, kind: str) -> Hint:
     if is_text and re.match(r" #\S", file.rest_of_line(start)):
         return "YAML takes a # after a space for a comment", file.with_quotes(start + 1)
     if kind == "missing":
-        return 'this key needs a value; empty text is written ""', ""
+        return "this key needs a value", ""
     empty = f", or write {_EMPTY[kind]} if it is meant to be empty" if kind in _EMPTY else ""
     return f"there is no value here; give one or remove the entry{empty}", ""
 

@@ -120,7 +120,8 @@ def _repairs(lines: list[str], number: int) -> Iterator[tuple[str, str]]:
             value = without_comment(line[found.end() :])
             for cause, new in _value_repairs(value, found[0].rstrip().endswith("-")):
                 yield cause, found[0] + new + line[found.end() + len(value) :]
-    if not is_item:  # The line may be one of several between brackets.
+    before = "".join(above)
+    if sum(map(before.count, "[{")) > sum(map(before.count, "]}")):  # A bracket is still open.
         yield _NEEDS_QUOTES, with_items_quoted(line)
         yield "a comma is missing", line.replace(without_comment(text), f"{without_comment(text)},")
     if is_entry:

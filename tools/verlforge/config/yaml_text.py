@@ -30,6 +30,7 @@ _LINE_FAULTS = [
         "keep the lines that you want, and remove those that start with <<<<<<<, ======= and "
         ">>>>>>>.",
     ),
+    (r"^```", "this line is Markdown, and not YAML", "remove the lines that start with ```."),
     # YAML reads a no-break space as a letter, and then reports an error in another line.
     (
         r"^ *(-|[\w./-]+:)?\u00a0",
