@@ -7,7 +7,8 @@ import pytest
 
 from support import made_up_lock
 from support.workspace import Workspace
-from verlforge.config.definition import load_definition, stack_names
+from verlforge.config.definition import load_definition
+from verlforge.config.lineage import stack_names
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 

@@ -2,6 +2,7 @@
 
 load(":actions.bzl", "paths_of", "program", "run_step")
 load(":providers/base_image_info.bzl", "BaseImageInfo")
+load(":providers/build_root_info.bzl", "BuildRootInfo")
 load(":providers/layer_info.bzl", "LayerInfo")
 load(":root.bzl", "BASE_ATTRIBUTES", "base_spec")
 
@@ -33,12 +34,13 @@ def _package_layer_impl(ctx):
         settings | {"paths": paths_of(target[DefaultInfo].files.to_list())}
         for target, settings in zip(ctx.attr.packages, json.decode(ctx.attr.settings))
     ]
+    root = ctx.attr.bytecode_root[BuildRootInfo] if ctx.attr.bytecode_root else None
     layer = _pack(
         ctx,
         ctx.attr.title,
         "packages",
-        {"packages": packages, "python": ctx.attr.python, "used_patterns": used_patterns.path},
-        ctx.files.packages,
+        {"bytecode_root": root and root.spec.path, "packages": packages, "python": ctx.attr.python, "used_patterns": used_patterns.path},
+        ctx.files.packages + ctx.files.bytecode_root,
         [used_patterns],
         mnemonic = "PackLayer",
         progress_message = "Packing layer " + ctx.attr.title,
@@ -49,6 +51,7 @@ package_layer = rule(
     doc = "A layer of downloaded or built packages.",
     implementation = _package_layer_impl,
     attrs = _PROGRAM | {
+        "bytecode_root": attr.label(doc = "A root with the image's Python, if that is not the version that verlforge runs on.", providers = [BuildRootInfo]),
         "packages": attr.label_list(doc = "Its `locked_file` and `native_build` targets."),
         "python": attr.string_dict(doc = "Where Python is installed."),
         "settings": attr.string(doc = "Each package's name and what is pruned from it, as a JSON list."),

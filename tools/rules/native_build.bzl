@@ -14,11 +14,15 @@ def _linked(ctx, name, file):
     ctx.actions.symlink(output = link, target_file = file)
     return link
 
+def _in_workspace(ctx, patch):
+    return patch[2:] if patch.startswith("//") else ctx.attr.origin.rpartition("/")[0] + "/" + patch
+
 def _source(ctx, recipe):
     """Gives the `spec` of the source, and the `inputs` that it names."""
     folder = ctx.attr.source_folder + "/"
     sources = [name for name in recipe.files if name.startswith(folder)]
-    own = {name: _linked(ctx, "recipe/" + name, recipe.files[name]) for name in depset(sources + ctx.attr.files + ctx.attr.patches).to_list()}
+    files = recipe.files | {name: target[DefaultInfo].files.to_list()[0] for target, name in ctx.attr.stack_patches.items()}
+    own = {name: _linked(ctx, "recipe/" + name.replace("//", "_workspace/"), files[name]) for name in depset(sources + ctx.attr.files + ctx.attr.patches).to_list()}
     copies = {"src/" + name.removeprefix(folder): own[name] for name in sources}
     copies |= {"files/" + name: own[name] for name in ctx.attr.files}
     copies |= {"files/" + file.basename: file for file in ctx.files.downloads}
@@ -30,7 +34,7 @@ def _source(ctx, recipe):
             "copies": paths_of(copies),
             "edits": json.decode(ctx.attr.edits),
             "origin": ctx.attr.origin,
-            "patches": [{"name": ctx.attr.origin.rpartition("/")[0] + "/" + name, "path": own[name].path} for name in ctx.attr.patches],
+            "patches": [{"name": _in_workspace(ctx, name), "path": own[name].path} for name in ctx.attr.patches],
             "root_folder": ctx.attr.root_folder,
         },
         inputs = own.values() + archives.values() + ctx.files.downloads,
@@ -121,7 +125,7 @@ native_build = rule(
     doc = "Builds one package from source, for all images with the same recipe, root and architectures.",
     implementation = _native_build_impl,
     attrs = {
-        "archive": attr.label(doc = "The sdist, git tree or local checkout.", allow_single_file = True),
+        "archive": attr.label(doc = "The sdist, git tree, project or local checkout.", allow_single_file = True),
         "downloads": attr.label_list(doc = "The files of `build.downloads`."),
         "edits": attr.string(doc = "The recipe's `edits`, as JSON.", default = "[]"),
         "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
@@ -139,6 +143,7 @@ native_build = rule(
         "source_folder": attr.string(doc = "`source.folder`."),
         "source_in_image": attr.string(doc = "The recipe's `source_in_image`."),
         "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
+        "stack_patches": attr.label_keyed_string_dict(doc = "The patches that a stack adds, each with its entry in `patches`.", allow_files = True),
         "unsharded": attr.string_list(doc = "`build.unsharded`."),
         "_native": program("native"),
         "_shard": program("shard"),

@@ -75,7 +75,6 @@ def lock(text):
         (STACK + "  - https://u:secret@h/a-1-py3-none-any.whl", ":9: .* hold no credentials"),
         (STACK + "  - b @ https://h/a-1-py3-none-any.whl", ":9: .* that of a wheel of a"),
         (STACK + "  - a @ https://h/a.zip", ":9: wheels: 'a.zip' is not the name of a wheel"),
-        (STACK + "  - a @ git+https://h/a", ":9: wheels: a is in git; make it a native package"),
         (STACK + "base: {image: 'h/Name:1'}", ":9: base.image: 'h/Name:1' is not an image"),
         (STACK + "base: {image: a, python: /p}\nconda: [b]", ":1: .*`conda` brings a Python"),
         ("format: 1\nvendor: cpu\nbase: {image: a}\ndebs: [git]", ":1: .*`apt` is required"),

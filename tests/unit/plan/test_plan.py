@@ -90,7 +90,7 @@ def test_other_architectures_or_another_root_make_another_build():
 def test_a_patch_or_a_new_source_keeps_the_builds_name():
     lock()
     before = build_of()
-    RECIPE_FILE.with_name("a.patch").touch()
+    RECIPE_FILE.with_name("a.patch").write_text("@@ -1 +1 @@\n")
     RECIPE_FILE.write_text(RECIPE + "patches: [a.patch]")
     lock(source=locked("my-pkg", "sdist", "2.0", content=b"other"))
     assert build_of() == before and plan().native["pkg"].files == ["a.patch"]

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from verlforge.config.definition import IMAGES, STACK_FILE, load_definition
+from verlforge.config.definition import load_definition
+from verlforge.config.lineage import IMAGES, STACK_FILE
 from verlforge.core import process
 from verlforge.core.files import remove_tree
 from verlforge.core.lockfile import IMAGE_SET, Lock, LockedFile, write_lock

@@ -15,7 +15,8 @@ from dev.bench.report import FAST, OURS, PIP, Row, at_least, ratio
 from dev.bench.services import empty_docker
 from verlforge.archive.package import source_entries
 from verlforge.archive.tree import TreeWriter
-from verlforge.config.definition import THIRD_PARTY, Definition, build_set
+from verlforge.config.definition import Definition, build_set
+from verlforge.config.native import THIRD_PARTY
 from verlforge.core import process
 from verlforge.core.errors import report
 from verlforge.download.toolchain.install import installed

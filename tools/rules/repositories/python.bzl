@@ -85,7 +85,21 @@ def run_module(repository_ctx, module, *arguments, **kwargs):
 SOURCES_ATTRIBUTE = {"sources": attr.string(doc = "The source set, unless VERLFORGE_SOURCES names one.", default = "default")}
 
 def run_planner(repository_ctx, module, *arguments):
-    """Runs a module of `plan` in the main workspace, for a rule that has SOURCES_ATTRIBUTE."""
-    watch_modules(repository_ctx, "archive", "config", "download", "plan", "sandbox")
+    """Runs a module of `plan` in the main workspace, and watches the files that it has read.
+
+    Args:
+      repository_ctx: the context of a rule that has SOURCES_ATTRIBUTE.
+      module: the module's name.
+      *arguments: its command line.
+
+    Returns:
+      The plan.
+    """
+    watch_modules(repository_ctx, "archive", "config", "config/requirements", "download", "plan", "sandbox")
     variables = {"VERLFORGE_SOURCES": repository_ctx.getenv("VERLFORGE_SOURCES") or repository_ctx.attr.sources}
-    return run_module(repository_ctx, module, variables = variables, working_directory = str(repository_ctx.workspace_root), *arguments)
+    plan = run_module(repository_ctx, module, variables = variables, working_directory = str(repository_ctx.workspace_root), *arguments)
+    for path in [repository_ctx.path(name) for name in plan.pop("watched", [])]:
+        repository_ctx.watch(path)
+        if path.is_dir:
+            path.readdir(watch = "yes")
+    return plan

@@ -7,7 +7,7 @@ visibility("//...")
 _BUILD = """
 load("{rules}", "declare_shared_targets")
 
-exports_files({checkouts})
+exports_files({files})
 
 declare_shared_targets()
 """
@@ -20,11 +20,11 @@ def _watch_checkout(repository_ctx, checkout):
 def _stacks_impl(repository_ctx):
     repository_ctx.getenv("VERLFORGE_CHECKOUTS")
     watch_folders(repository_ctx, "images", "third_party")
-    repository_ctx.file("BUILD.bazel")  # This makes the folder, into which checkouts are packed.
+    repository_ctx.file("BUILD.bazel")  # This makes the folder, into which the planner copies files.
     plan = run_planner(repository_ctx, "verlforge.plan.workspace", repository_ctx.path("."), canonical(""))
     for checkout in plan["checkouts"].values():
         _watch_checkout(repository_ctx, checkout)
-    repository_ctx.file("BUILD.bazel", _BUILD.format(rules = canonical("//tools/rules:shared.bzl"), checkouts = list(plan["checkouts"])))
+    repository_ctx.file("BUILD.bazel", _BUILD.format(rules = canonical("//tools/rules:shared.bzl"), files = list(plan["checkouts"]) + plan["files"]))
     for file, names in {"plans.bzl": ["images", "shared_targets"], "settings.bzl": ["shared_package", "source_set"]}.items():
         repository_ctx.file(file, "".join(["{} = json.decode({})\n".format(name.upper(), repr(plan[name])) for name in names]))
 

@@ -17,7 +17,7 @@ from verlforge.audit.report import CHECKS, FORMAT, audit, subject_of
 from verlforge.audit.subject import Subject
 from verlforge.config.architectures import parse_architectures, vendor_of
 from verlforge.config.audit import AuditSettings
-from verlforge.config.definition import load_stack_file
+from verlforge.config.lineage import load_stack_file
 from verlforge.core.errors import UserError
 from verlforge.core.host.discover import discover
 from verlforge.sandbox.store import Store

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from verlforge.config.definition import STACK_FILE, load_definition, stack_names, stacks_with_locks
+from verlforge.config.definition import load_definition, stacks_with_locks
+from verlforge.config.lineage import STACK_FILE, stack_names
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.workspace import VERLFORGE, inside, is_borrowed

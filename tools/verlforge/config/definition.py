@@ -1,50 +1,43 @@
-"""A stack together with its recipes and its lock."""
+"""A stack together with its recipes, its projects, its requirements files and its lock."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from verlforge.config.includes import combine, load_with_includes
-from verlforge.config.recipe import IncludedRecipe, Recipe
+from packaging.utils import canonicalize_name
+
+from verlforge.config.lineage import IMAGES as IMAGES  # TEMP
+from verlforge.config.lineage import LOCK_FILE as LOCK_FILE
+from verlforge.config.lineage import StackLocation, combined, lineage, own_stack_names
+from verlforge.config.lineage import load_stack_file as load_stack_file
+from verlforge.config.lineage import stack_names as stack_names
+from verlforge.config.native import (
+    THIRD_PARTY,
+    folder_requires,
+    load_project,
+    load_recipe,
+    recipe_files,
+)
+from verlforge.config.recipe import Recipe
+from verlforge.config.removal import Contribution, after_removals
+from verlforge.config.requirements.model import Requirements
+from verlforge.config.requirements.pyproject import Project
+from verlforge.config.requirements.read import read_requirements
+from verlforge.config.source_paths import is_label, path_of
 from verlforge.config.source_set import SourceSet
-from verlforge.config.stack import LOCKED_KEYS, IncludedStack, Stack, StackFile
-from verlforge.config.workspace import is_borrowed
-from verlforge.config.yaml_file import load_yaml
+from verlforge.config.stack import DEFAULT_PYTHON, LOCKED_KEYS, Stack, StackFile
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, read_lock
 
-IMAGES = Path("images")
-THIRD_PARTY = Path("third_party")
-STACK_FILE = "stack.yaml"
-LOCK_FILE = "lock.json"
-RECIPE_FILE = "package.yaml"
-_MANUAL = "docs/stacks.md"
-_INSTALL_SUFFIX = ":build.install"
-
-
-@dataclass(frozen=True)
-class StackLocation:
-    """One stack file. Paths are relative to the workspace, which must be the working directory."""
-
-    name: str
-    source_set: SourceSet
-
-    @classmethod
-    def of(cls, name: str, wanted: SourceSet) -> StackLocation:
-        return cls(name, wanted.serving(IMAGES / name / STACK_FILE))
-
-    @property
-    def stack_file(self) -> Path:
-        return self.source_set.own(IMAGES / self.name / STACK_FILE)
-
-    @property
-    def lock_file(self) -> Path:
-        return self.source_set.own(IMAGES / self.name / LOCK_FILE)
+BYTECODE_SET = "bytecode"
+"""The lock's set with the root that compiles bytecode, if the stack's Python is not ours."""
+_INSTALL, _FOLDER_REQUIRES = ":build.install", ":pyproject.toml"
+_IN_OTHER_PARTS = {"native", "native_if_locked", "vendor", "remove", "requirements"}
 
 
 @dataclass(frozen=True)
@@ -52,11 +45,19 @@ class Definition:
     location: StackLocation
     stack: Stack
     recipes: Mapping[str, Recipe]
-    """The recipes by folder name, with the vendor's settings merged in."""
+    """The recipes by folder name, with the vendor's settings and the stacks' changes merged in."""
     lock_owners: list[StackLocation]
     """The stack whose lock this one uses, followed by its ancestors that have their own locks."""
     own: StackFile
     """The stack's own and included settings. Only their patterns have to match something."""
+    requirements: Requirements
+    """What the files under `requirements` ask for."""
+    projects: Mapping[str, Project]
+    """The workspace's own Python projects, by label."""
+    removed: Mapping[str, str]
+    """The packages that `remove` took out, each with the line that did it."""
+    changed_by: Mapping[str, str]
+    """For each recipe that `recipes` changes, the last line that does."""
 
     @property
     def name(self) -> str:
@@ -71,12 +72,21 @@ class Definition:
         return self.lock_owners[0].lock_file
 
     def recipe_file(self, folder: str) -> Path:
-        return _recipe_files(self.stack)[folder]
+        return recipe_files([*self.stack.native_if_locked, *self.stack.native])[folder]
+
+    def native_names(self) -> Iterator[tuple[str, str]]:
+        """Yields the name of each package under `native`, with the file that describes it."""
+        for folder, recipe in self.recipes.items():
+            yield recipe.source.name, str(self.recipe_file(folder))
+        for label, project in self.projects.items():
+            yield project.name, str(path_of(label) / "pyproject.toml")
 
     def requested(self) -> dict[str, str]:
         """Returns a digest of each part that decides what is locked, whatever its lists' order."""
-        keys = set(LOCKED_KEYS - {"native", "native_if_locked", "vendor"})
+        keys = set(LOCKED_KEYS - _IN_OTHER_PARTS)
         parts: dict[str, Any] = self.stack.model_dump(include=keys, exclude_defaults=True)
+        if asked := _what_is_asked(self.requirements):
+            parts["requirements"] = asked
         resolved: dict[str, Any] = {
             "source": True,
             "requires": True,
@@ -85,20 +95,38 @@ class Definition:
         }
         for folder, recipe in self.recipes.items():
             part = recipe.model_dump(include=resolved, exclude_defaults=True)
-            parts[str(THIRD_PARTY / folder)] = {k: v for k, v in part.items() if v != {}}
+            parts[name := str(THIRD_PARTY / folder)] = {k: v for k, v in part.items() if v != {}}
             # As one text, the commands keep their order.
-            parts[f"{THIRD_PARTY / folder}{_INSTALL_SUFFIX}"] = json.dumps(recipe.build.install)
+            parts[name + _INSTALL] = json.dumps(recipe.build.install)
+            if recipe.source.folder and recipe.requires is None and not recipe.build.install:
+                parts[name + _FOLDER_REQUIRES] = folder_requires(recipe, self.recipe_file(folder))
+        for label, project in self.projects.items():
+            parts[str(path_of(label) / "pyproject.toml")] = {
+                "project": f"{project.name}=={project.version}",
+                "build": project.build_requires,
+                **_what_is_asked(project.requirements),
+            }
         return {key: digest_of(part) for key, part in parts.items()}
 
     def as_locked(self, lock: Lock) -> Definition:
         """Leaves out the packages of `native_if_locked` that are newer than the lock."""
-        always = {name.partition("/")[0] for name in self.stack.native}
+        always = {*recipe_files(self.stack.native), *self.changed_by}
         recipes = {
             folder: recipe
             for folder, recipe in self.recipes.items()
             if folder in always or str(THIRD_PARTY / folder) in lock.requested
         }
         return replace(self, recipes=recipes)
+
+    def changed_since(self, lock: Lock) -> list[str]:
+        """Names the parts that differ from what was locked."""
+        requested = self.as_locked(lock).requested()
+        changed = {key for key, _ in requested.items() ^ lock.requested.items()}
+        # The first release did not record these parts, so they count only if both sides have them.
+        on_one_side = requested.keys() ^ lock.requested.keys()
+        return sorted(
+            changed - {k for k in on_one_side if k.endswith((_INSTALL, _FOLDER_REQUIRES))}
+        )
 
     def current_lock(self) -> Lock:
         source_set, commit = self.lock_owners[0].source_set, f"and commit {self.lock_file}."
@@ -107,30 +135,13 @@ class Definition:
                 f"{self.stack_file} has no lock.", f"{source_set.how_to_lock(self.name)} {commit}"
             )
         lock = read_lock(self.lock_file)
-        if changed := _changed_parts(self.as_locked(lock).requested(), lock.requested):
+        if changed := self.changed_since(lock):
             names = ", ".join(f"`{name}`" for name in changed)
             raise UserError(
                 f"{self.lock_file} is out of date because {names} changed.",
                 f"run {source_set.lock_command(self.name)} {commit}",
             )
         return lock
-
-
-def _changed_parts(requested: Mapping[str, str], locked: Mapping[str, str]) -> list[str]:
-    """A recipe's `build.install` is compared only if both sides have it. Older locks do not."""
-    changed = {key for key, _ in requested.items() ^ locked.items()}
-    on_one_side = requested.keys() ^ locked.keys()
-    return sorted(changed - {key for key in on_one_side if key.endswith(_INSTALL_SUFFIX)})
-
-
-def stack_names() -> list[str]:
-    """Returns the names of the stacks of every source set."""
-    patterns = (f"*/{source_set.own(Path(STACK_FILE))}" for source_set in SourceSet)
-    return sorted({file.parent.name for pattern in patterns for file in IMAGES.glob(pattern)})
-
-
-def own_stack_names() -> list[str]:
-    return [name for name in stack_names() if not is_borrowed(IMAGES / name)]
 
 
 def stacks_with_locks(source_set: SourceSet) -> list[str]:
@@ -145,73 +156,123 @@ def stacks_with_locks(source_set: SourceSet) -> list[str]:
 
 
 def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Definition:
-    files = _lineage(StackLocation.of(name, source_set), source_set)
+    files = lineage(name, source_set)
     location = next(iter(files))
-    stack = _combined(files)
-    recipes = {}
-    for folder, file in _recipe_files(stack).items():
-        if not file.is_file():
-            known = ", ".join(sorted(f.parent.name for f in THIRD_PARTY.glob(f"*/{RECIPE_FILE}")))
-            raise UserError(
-                f"{location.stack_file}: native: there is no {file}.",
-                f"name one of {known}, or add the package as docs/native-packages.md shows.",
-            )
-        recipe = load_with_includes(file, Recipe, IncludedRecipe, "docs/native-packages.md")
-        recipes[folder] = recipe.for_vendor(stack.vendor)
-    lock_owners = [at for at, own in files.items() if own.model_fields_set & LOCKED_KEYS]
-    return Definition(location, stack, recipes, lock_owners, files[location])
+    python = next((own.python for own in files.values() if own.python), DEFAULT_PYTHON)
+    parts, removed = after_removals(
+        [Contribution(at, own, _requirements(own, python), python) for at, own in files.items()]
+    )
+    stack = combined([part.stack for part in parts], location.stack_file)
+    recipes, changed_by = _recipes(stack, parts)
+    requirements = sum((part.requirements for part in reversed(parts)), Requirements())
+    definition = Definition(
+        location=location,
+        stack=stack,
+        recipes=recipes,
+        lock_owners=[at for at, own in files.items() if own.decides_lock],
+        own=files[location],
+        requirements=requirements,
+        projects=_projects(stack, requirements, location.stack_file),
+        removed=removed,
+        changed_by=changed_by,
+    )
+    _check_native_packages(definition)
+    return _with_writable_lock(definition, list(files))
 
 
-def load_stack_file(path: Path) -> StackFile:
-    """Reads a stack file at any path with what it includes, but not with what it extends."""
-    return load_with_includes(path, StackFile, IncludedStack, _MANUAL, confined=False)
+def _requirements(own: StackFile, python: str) -> Requirements:
+    read = (
+        read_requirements(path_of(r.file), r.extras, r.groups, python) for r in own.requirements
+    )
+    return sum(read, Requirements())
 
 
-def _lineage(location: StackLocation, source_set: SourceSet) -> dict[StackLocation, StackFile]:
-    """Reads a stack's file, then the one that it extends, and so on."""
-    files: dict[StackLocation, StackFile] = {}
-    while True:
-        if (
-            not location.stack_file.exists()
-            and StackLocation(location.name, SourceSet.UPSTREAM).stack_file.exists()
-        ):
-            raise UserError(
-                f"the stack {location.name} needs sources that the default registries lack.",
-                "add --config=upstream to the command; docs/upstream.md says what that needs.",
-            )
-        files[location] = load_with_includes(location.stack_file, StackFile, IncludedStack, _MANUAL)
-        if not (parent := files[location].extends):
-            return files
-        child = location
-        location = StackLocation.of(
-            parent, SourceSet.DEFAULT if parent == child.name else source_set
-        )
-        if location in files or parent not in stack_names():
-            raise UserError(
-                f"{child.stack_file}: extends: {parent} "
-                + ("leads back here." if location in files else "is not a stack."),
-                f"name another one of {', '.join(stack_names())}.",
-            )
-
-
-def _combined(files: Mapping[StackLocation, StackFile]) -> Stack:
-    file = next(iter(files)).stack_file
-    if len(files) == 1 and not load_yaml(file, StackFile, _MANUAL).include:
-        return load_yaml(file, Stack, _MANUAL)  # These errors have line numbers.
-    layers = [each.model_dump(exclude_unset=True) for each in reversed(list(files.values()))]
-    for inherited in layers[:-1]:
-        for waiver in inherited.get("audit", {}).get("waivers", []):
-            waiver["optional"] = True  # A stack cannot remove a waiver that it inherits.
-    return combine(layers, Stack, file)
-
-
-def _recipe_files(stack: Stack) -> dict[str, Path]:
-    """Maps each folder to its recipe file. Of two recipes in one folder, the later one wins."""
-    pairs = (name.partition("/")[::2] for name in [*stack.native_if_locked, *stack.native])
-    return {
-        folder: THIRD_PARTY / folder / (f"{recipe}.yaml" if recipe else RECIPE_FILE)
-        for folder, recipe in pairs
+def _recipes(
+    stack: Stack, parts: Sequence[Contribution]
+) -> tuple[dict[str, Recipe], dict[str, str]]:
+    stack_file, changed_by = parts[0].location.stack_file, {}
+    recipes = {
+        folder: load_recipe(file, stack_file).for_vendor(stack.vendor)
+        for folder, file in recipe_files([*stack.native_if_locked, *stack.native]).items()
     }
+    for part in reversed(parts):
+        for folder, change in part.stack.recipes.items():
+            where = f"{part.location.position_of('recipes', folder)}: recipes.{folder}"
+            if folder in recipes:
+                recipes[folder], changed_by[folder] = (
+                    change.applied_to(recipes[folder], where),
+                    where,
+                )
+            elif part is parts[0]:  # A later stack may have removed the package.
+                raise UserError(
+                    f"{where}: the stack has no native package in {THIRD_PARTY / folder}.",
+                    f"name one of {', '.join(recipes) or 'those under `native`'}.",
+                )
+    return recipes, changed_by
+
+
+def _projects(stack: Stack, requirements: Requirements, stack_file: Path) -> dict[str, Project]:
+    """A project may require further projects of the workspace."""
+    labels = [*filter(is_label, stack.native), *_project_labels(requirements)]
+    projects: dict[str, Project] = {}
+    for label in labels:
+        if label not in projects:
+            projects[label] = load_project(label, stack.python_version, stack_file)
+            labels += _project_labels(projects[label].requirements)
+    return projects
+
+
+def _project_labels(requirements: Requirements) -> list[str]:
+    return ["//" + "/".join(project.folder.parts) for project in requirements.projects]
+
+
+def _check_native_packages(definition: Definition) -> None:
+    excluded, files = set(map(canonicalize_name, definition.stack.exclude)), dict[str, str]()
+    not_wheels = {
+        recipe.source.name for recipe in definition.recipes.values() if recipe.build.install
+    }
+    for name, file in definition.native_names():
+        if files.setdefault(name, file) != file:
+            raise UserError(
+                f"{definition.stack_file}: both {files[name]} and {file} build {name}.",
+                f"list only one of them. If one is inherited, add `remove: [{name}]`.",
+            )
+        if name in excluded - not_wheels:
+            raise UserError(
+                f"{definition.location.position_of('exclude')}: exclude: {name} is a native "
+                "package, so it would stay in the image and only lose its requirements.",
+                f"to take it out, write `remove: [{name}]`, or drop it from this stack's `native`. "
+                "To keep it without its requirements, list it under `without_requirements`.",
+            )
+
+
+def _with_writable_lock(definition: Definition, lineage: list[StackLocation]) -> Definition:
+    """Gives a user's stack its own lock if the one that it inherits from verlforge does not fit.
+
+    That is so when the user's copy of one of our recipes has another version, for example.
+    """
+    owner, own = definition.lock_owners[0], [at for at in lineage if not at.is_borrowed]
+    if not (owner.is_borrowed and own):
+        return definition
+    if owner.lock_file.exists() and not definition.changed_since(read_lock(owner.lock_file)):
+        return definition
+    # An upstream lock must not be written over a default one.
+    writable = StackLocation(own[-1].name, owner.source_set)
+    return replace(definition, lock_owners=[writable, *definition.lock_owners])
+
+
+def _what_is_asked(requirements: Requirements) -> dict[str, Any]:
+    """Leaves out where things are written, so that moving a line keeps the lock current."""
+    asked = {
+        "wheels": [line.text for line in requirements.wheels],
+        "constraints": [line.text for line in requirements.constraints],
+        "overrides": [line.text for line in requirements.overrides],
+        "indexes": [line.text for line in requirements.indexes],
+        "exclude": requirements.exclude,
+        "without_requirements": requirements.without_requirements,
+        "hashes": requirements.hashes,
+    }
+    return {key: value for key, value in asked.items() if value}
 
 
 def digest_of(part: Any) -> str:

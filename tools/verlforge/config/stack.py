@@ -1,6 +1,6 @@
 """The stack file: what goes into one image."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -20,15 +20,29 @@ from verlforge.config.fields import (
 )
 from verlforge.config.includes import Includer, NotIncludable
 from verlforge.config.indexes import Index
+from verlforge.config.recipe_changes import RecipeChange
+from verlforge.config.source_paths import SourcePath
 from verlforge.config.yaml_file import Model
 
 LOCKED_KEYS = frozenset(
     {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
     | {"indexes", "without_requirements", "native", "native_if_locked", "vendor"}
+    | {"python", "remove", "requirements"}
 )
 """The keys that decide what is locked."""
+DEFAULT_PYTHON = "3.12"
 _REFERENCE = r"[\w.-]+(:\d+)?(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
-_RecipeName = Annotated[str, matching(r"\w[\w.-]*(/\w[\w.-]*)?", "FOLDER or FOLDER/RECIPE")]
+_RECIPE = r"\w[\w.-]*(/\w[\w.-]*)?"
+_PROJECT = r"//[^:\\\n]*"
+_RecipeName = Annotated[str, matching(_RECIPE, "FOLDER or FOLDER/RECIPE")]
+_Native = Annotated[
+    str,
+    matching(
+        f"{_RECIPE}|{_PROJECT}",
+        "FOLDER or FOLDER/RECIPE of third_party/, or //FOLDER for a project of the workspace",
+    ),
+]
+_Removed = Annotated[str, matching(rf"\w[\w.+-]*|{_PROJECT}", "a package's name, with no version")]
 
 
 class Base(Model):
@@ -36,6 +50,17 @@ class Base(Model):
     """The lock pins this image's digest."""
     python: ImagePath | None = None
     """The base's interpreter, to be used with its packages in place of conda's."""
+
+
+class RequirementsFile(Model):
+    file: SourcePath
+    extras: list[Name] = []
+    groups: list[Name] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_bare_path(cls, data: Any) -> Any:
+        return {"file": data} if isinstance(data, str) else data
 
 
 class PruneRule(Model):
@@ -64,6 +89,7 @@ class StackFile(Includer):
     vendor: Vendor | None = None
     architectures: Architectures = []
     """The GPUs to compile for, and to keep kernels for."""
+    python: Literal["3.10", "3.11", "3.12", "3.13"] | None = None
     base: Base | None = None
     apt: Apt | None = None
     debs: list[DebRequest] = []
@@ -72,6 +98,8 @@ class StackFile(Includer):
     """These are added to Python and pip. What they provide is never taken from PyPI."""
     wheels: list[WheelRequest] = []
     """Packages from PyPI or by URL. One that is published only as an sdist is built in a root."""
+    requirements: list[RequirementsFile] = []
+    """Files that list further wheels: requirements.txt, pyproject.toml, uv.lock, pylock.toml."""
     indexes: dict[Name, Index] = {}
     """Python indexes beside the default one, each with the packages that come from it."""
     constraints: list[PythonRequirement] = []
@@ -82,8 +110,12 @@ class StackFile(Includer):
     """PyPI packages left out even though others require them."""
     without_requirements: list[Name] = []
     """PyPI packages whose own requirements are ignored, as with `pip install --no-deps`."""
-    native: list[_RecipeName] = []
-    """Recipes of third_party/ to build from source."""
+    remove: list[_Removed] = []
+    """Inherited debs, conda packages, wheels and native packages to take out."""
+    native: list[_Native] = []
+    """Recipes of third_party/, and projects of the workspace, to build from source."""
+    recipes: dict[Name, RecipeChange] = {}
+    """Changes to the recipes under `native`, by folder."""
     native_if_locked: list[_RecipeName] = []
     """The same, except that a lock written without one stays current, and leaves it out."""
     env: dict[Variable, str] = {}
@@ -99,6 +131,12 @@ class StackFile(Includer):
     """Layers of your own: a name and patterns of package names. The first match wins."""
     audit: AuditSettings = AuditSettings()
 
+    @property
+    def decides_lock(self) -> bool:
+        """Says whether this file needs a lock of its own."""
+        changes_lock = any(change.decides_lock for change in self.recipes.values())
+        return changes_lock or bool(self.model_fields_set & LOCKED_KEYS)
+
 
 class IncludedStack(StackFile):
     extends: NotIncludable = None
@@ -108,6 +146,10 @@ class Stack(StackFile):
     """A whole stack, with everything that it extends and includes merged in."""
 
     vendor: Vendor
+
+    @property
+    def python_version(self) -> str:
+        return self.python or DEFAULT_PYTHON
 
     @property
     def uses_base_python(self) -> bool:

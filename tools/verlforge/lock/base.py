@@ -44,7 +44,9 @@ class InspectedBase:
     distributions: Sequence[Provided]
 
 
-def resolve_base(base: Base, kept: Lock, context: LockContext, origin: str) -> InspectedBase:
+def resolve_base(
+    base: Base, python: PythonLayout, kept: Lock, context: LockContext, origin: str
+) -> InspectedBase:
     pin = LockedBase.of(kept)
     if pin and pin.config.details["image"] == base.image:
         config, layers = pin.config, pin.layers
@@ -64,7 +66,9 @@ def resolve_base(base: Base, kept: Lock, context: LockContext, origin: str) -> I
             f"{origin}: {base.image} lacks glibc or a shell.",
             "name an image of an ordinary system such as Debian or Ubuntu.",
         )
-    layout, found = _python(sandbox, base.python, origin) if base.python else (PythonLayout(), [])
+    layout, found = (
+        _python(sandbox, base.python, python.version, origin) if base.python else (python, [])
+    )
     search_paths = {name: value for name, value in env.items() if name.endswith("PATH")}
     provides = {distribution.name: distribution.version for distribution in found}
     locked = LockedBase(config, layers, layout, search_paths, provides)
@@ -98,20 +102,23 @@ def _pin(image: str, context: LockContext, origin: str) -> tuple[LockedFile, lis
     return dataclasses.replace(config, name=NAME, version=digest), layers
 
 
-def _python(sandbox: Sandbox, program: str, origin: str) -> tuple[PythonLayout, list[Provided]]:
+def _python(
+    sandbox: Sandbox, program: str, version: str, origin: str
+) -> tuple[PythonLayout, list[Provided]]:
     fix = "correct `base.python`, or leave it out to get conda's Python."
     output = sandbox.run([program, "-s", "-c", _DESCRIBE_PYTHON]).check(
         f"{origin}: {program} does not run in the base", fix
     )
     found = json.loads(output.splitlines()[-1])
-    if found["version"] != PythonLayout.version:
+    if found["version"] != version:
         raise UserError(
-            f"{origin}: {program} is Python {found['version']}, not {PythonLayout.version}.", fix
+            f"{origin}: {program} is Python {found['version']}, not {version}.",
+            f"set `python` to the base's version, if that is 3.10 to 3.13. Otherwise {fix}",
         )
     prefix, site = found["data"].strip("/"), found["purelib"].strip("/")
     # Of two distributions with one name, Python imports the first.
     distributions = {d.name: d for d in reversed(list(_distributions(found["headers"])))}
-    return PythonLayout(prefix, site=site, program=program[1:]), list(distributions.values())
+    return PythonLayout(prefix, version, site, program[1:]), list(distributions.values())
 
 
 def _distributions(headers: Sequence[str]) -> Iterator[Provided]:

@@ -19,6 +19,7 @@ from verlforge.archive.limits import whole_content, whole_member
 from verlforge.archive.package import package_entries, reading, source_entries
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.config.recipe import Recipe
+from verlforge.config.requirements.pyproject import dependencies_of
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import LockedFile
 
@@ -39,6 +40,12 @@ class Provided:
 
     def held(self) -> str:
         return f"{self.name} is held at {self.version} by {self.holder}."
+
+    @classmethod
+    def stated(cls, name: str, version: str, requires: Sequence[str]) -> Provided:
+        """Its extras are those that the markers of its requirements name."""
+        extras = re.findall(r"""extra\s*==\s*["']([^"']+)""", "\n".join(requires))
+        return cls(canonicalize_name(name), version, requires, sorted(set(extras)))
 
     @classmethod
     def from_metadata(cls, text: str) -> Provided:
@@ -87,13 +94,21 @@ def provided_by_recipe(recipe: Recipe, archive: Path, origin: str) -> Provided:
     if recipe.source.sdist:
         published = Provided.from_metadata(texts.get("PKG-INFO", ""))
         return Provided(name, version, published.requires, published.extras)
-    project = _pyproject(texts, archive).get("project")
-    if not project or "dependencies" in project.get("dynamic", []):
+    if (stated := dependencies_of(texts.get("pyproject.toml", ""), origin)) is None:
         raise UserError(
             f"{origin}: only running the build would tell what {name} needs at run time.",
             "list that under `requires` (`[]` for nothing), or name a `requires_file`.",
         )
-    return Provided(name, version, project.get("dependencies", []))
+    return Provided.stated(name, version, stated)
+
+
+def requirements_in_folder(source: Path, name: str, origin: str) -> list[str]:
+    texts = {
+        str(file.relative_to(source)): file.read_text("utf-8-sig", "replace")
+        for file in source.rglob("*.txt")
+        if file.is_file()
+    }
+    return list(_requirements(texts, name, origin))
 
 
 def build_requirements(sdist: Path) -> list[str]:

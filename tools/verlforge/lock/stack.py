@@ -5,12 +5,17 @@ import functools
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from packaging.requirements import Requirement
-
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.config.apt import Apt
-from verlforge.config.definition import Definition, build_set, downloads_set, sources_set
-from verlforge.config.recipe import Build, Source
+from verlforge.config.definition import (
+    BYTECODE_SET,
+    Definition,
+    build_set,
+    downloads_set,
+    sources_set,
+)
+from verlforge.config.recipe import Build
+from verlforge.config.removal import name_in
 from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import BASE_SET, IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.lock.apt_root import AptRoot
@@ -18,26 +23,24 @@ from verlforge.lock.base import resolve_base
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
 from verlforge.lock.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
+from verlforge.lock.direct import DirectSources
+from verlforge.lock.image_request import check_removed, image_request
 from verlforge.lock.indexes import PythonIndexes
-from verlforge.lock.provided import (
-    Provided,
-    build_requirements,
-    provided_by_conda,
-    provided_by_recipe,
-)
+from verlforge.lock.native import NativePackage, native_packages, needing
+from verlforge.lock.provided import Provided, build_requirements, provided_by_conda
 from verlforge.lock.urls import UrlResolver
 from verlforge.lock.uv import Uv
 from verlforge.lock.wheels import WheelRequest, WheelResolver
 
-_LAYOUT = PythonLayout()
 _IMAGE_DEBS = (*ESSENTIAL, "apt", "ca-certificates", "netbase")
 _BUILD_TOOLS = ("g++", "make", "patch")
-_PYTHON = (f"python={_LAYOUT.version}", "pip")
 # An extension works only with exactly the versions of these that it was compiled against.
 _BINARY_INTERFACES = ("torch", "triton", "nvidia-*", "cuda-*")
 
 
 class StackResolver:
+    """Creating one resolves the image's debs and conda packages, and pins its native sources."""
+
     def __init__(
         self,
         definition: Definition,
@@ -49,71 +52,75 @@ class StackResolver:
         self._definition = definition
         self._stack = stack = definition.stack
         self._origin = origin = str(definition.stack_file)
-        self._context = context
+        self._context, self._layout = context, PythonLayout(version=stack.python_version)
         self._kept = Lock({}, {name: upgrade.kept(files) for name, files in previous.sets.items()})
         self._provided_by = functools.cache(self._read_provided)
         kept_files = (file for files in self._kept.sets.values() for file in files)
         self._urls = UrlResolver(context, kept_files)
         self._sets: dict[str, list[LockedFile]] = {}
 
-        self._base = base = stack.base and resolve_base(stack.base, self._kept, context, origin)
+        self._base = base = stack.base and resolve_base(
+            stack.base, self._layout, self._kept, context, origin
+        )
         if base:
             self._sets[BASE_SET] = base.locked.records()
         self._debs = stack.apt and self._deb_resolver(stack.apt, apt_debs)
         self._image_debs = self._debs_for([*(() if base else _IMAGE_DEBS), *stack.debs], origin)
         libc = (deb.version.split("-")[0] for deb in self._image_debs if deb.name == "libc6")
         glibc = base.glibc if base else next(libc)
+        report("Resolving the image")
         self._conda = CondaResolver(context.settings, glibc)
-        urls = filter(None, (Requirement(text).url for text in stack.wheels))
-        by_url = [self._urls.wheel(url, origin) for url in urls]
-        installed = base.distributions if base else ()
-        self._uv = Uv(context, PythonIndexes(context, stack.indexes), _LAYOUT.version, glibc)
-        self._wheels = WheelResolver(self._uv, by_url, installed)
+        kept_conda = self._kept.files(IMAGE_SET, "conda")
+        self._image_conda = self._conda_for(stack.conda, origin, kept_conda)
+
+        uv = Uv(context, PythonIndexes(context, stack.indexes), stack.python_version, glibc)
+        self._native = list(native_packages(definition, self._kept, self._urls, uv))
+        self._direct = direct = DirectSources(self._urls, uv)
+        from_conda = self._provided(self._image_conda)
+        self.request = image_request(definition, from_conda, self._native, direct, self._kept)
+        """What the image asks of the Python indexes."""
+        self.wheels = WheelResolver(uv, direct.wheels, base.distributions if base else ())
 
     def resolve(self) -> Lock:
-        report("Resolving the image")
-        stack, sets = self._stack, self._sets
-        conda = self._conda_for(stack.conda, self._origin, self._kept.files(IMAGE_SET, "conda"))
-        provided = self._provided(conda)
-        sources: dict[str, LockedFile] = {}
-        builds: dict[str, tuple[Build, str]] = {}
-        for folder, recipe in self._definition.recipes.items():
-            name, origin = recipe.source.name, str(self._definition.recipe_file(folder))
-            builds[name] = (recipe.build, origin)
-            if source := self._source(recipe.source, origin):
-                sources[name] = source
-            if recipe.build.install:
-                continue
-            if source:
-                [archive] = self._context.downloaded([source])
-                provided.append(provided_by_recipe(recipe, archive, origin))
-            else:
-                provided.append(Provided(name, recipe.source.version, recipe.requires or []))
-        request = WheelRequest(
-            self._origin,
-            list(map(_without_url, stack.wheels)),
-            provided,
-            stack.constraints,
-            stack.overrides,
-            stack.exclude,
-            stack.without_requirements,
-            self._kept.files(IMAGE_SET, "wheel", "sdist"),
-        )
-        from_index = self._wheels.resolve(request)
-        conda = [self._with_provides(file) for file in conda]
-        sets[IMAGE_SET] = [*self._image_debs, *conda, *from_index, *sources.values()]
+        sets, from_index = self._sets, self.wheels.resolve(self.request)
+        sources = [package.source for package in self._native if package.source]
+        conda = map(self._with_provides, self._image_conda)
+        sets[IMAGE_SET] = [*self._image_debs, *conda, *from_index, *sources]
+        check_removed(self._definition, image := Lock({}, {IMAGE_SET: sets[IMAGE_SET]}))
 
-        for sdist in (file for file in from_index if file.kind == "sdist"):
-            wheels = build_requirements(self._context.downloaded([sdist])[0])
-            sources[sdist.name] = sdist
-            builds[sdist.name] = (Build.model_construct(wheels=wheels), sdist.filename)
-        for name, (build, origin) in builds.items():
+        with_recipe = {recipe.source.name for recipe in self._definition.recipes.values()}
+        unbuilt = [file for file in from_index if file.kind in ("sdist", "git")]
+        for package in [*self._native, *map(self._without_recipe, unbuilt)]:
+            name, origin = package.name, package.origin
+            build = package.build if name in with_recipe else self._with_conda(package.build)
             report(f"Resolving the build root of {name}")
-            root = self._root(build_set(name), build, origin, Lock({}, sets))
-            sets[build_set(name)] = [sources[name], *root] if name in sources else root
+            root = self._root(build_set(name), build, origin, image)
+            sets[build_set(name)] = [package.source, *root] if package.source else root
             sets[downloads_set(name)] = self._downloads(downloads_set(name), build, origin)
             sets[sources_set(name)] = list(self._extra_sources(build, origin))
+        if self._layout != PythonLayout():
+            sets[BYTECODE_SET] = [
+                *self._debs_for(() if self._base else ESSENTIAL, self._origin),
+                *self._conda_for((), self._origin, self._image_conda, self._image_conda),
+            ]
         return Lock(self._definition.requested(), {name: f for name, f in sets.items() if f})
+
+    def _without_recipe(self, source: LockedFile) -> NativePackage:
+        if source.kind == "git":
+            wheels = self._direct.git[source.name].build_requires
+        else:
+            wheels = build_requirements(self._context.downloaded([source])[0])
+        return NativePackage(source.name, source.filename, needing(wheels), source, None)
+
+    def _with_conda(self, build: Build) -> Build:
+        """A build that needs torch must get the image's own, even if that is conda's."""
+        needed = set(map(name_in, build.wheels)).intersection(_BINARY_INTERFACES)
+        conda = [
+            file.name
+            for file in self._image_conda
+            if needed & {each.name for each in self._provided_by(file)}
+        ]
+        return build.model_copy(update={"conda": conda})
 
     def _deb_resolver(self, apt: Apt, apt_debs: Sequence[LockedFile]) -> DebResolver:
         keys = {
@@ -155,25 +162,14 @@ class StackResolver:
         fixed: Sequence[LockedFile] = (),
     ) -> list[LockedFile]:
         if not self._stack.uses_base_python:
-            return self._conda.resolve([*_PYTHON, *requests], origin, preferred, fixed)
+            python = [f"python={self._layout.version}", "pip"]
+            return self._conda.resolve([*python, *requests], origin, preferred, fixed)
         if requests:
             raise UserError(
                 f"{origin} asks for conda packages, and {self._origin} uses the base's Python.",
                 "list them under `build.wheels`, in a recipe for that stack.",
             )
         return []
-
-    def _source(self, source: Source, origin: str) -> LockedFile | None:
-        name, version = source.name, source.version
-        if source.git and source.revision:
-            return self._urls.git(name, version, source.git, source.revision, origin)
-        if not source.sdist:
-            return None
-        kept = self._kept.files(IMAGE_SET, "sdist")
-        pin = next((pin for pin in kept if (pin.name, pin.version) == (name, version)), None)
-        if pin and self._uv.indexes.still_serves(pin):
-            return pin
-        return self._uv.indexes.sdist(name, version, origin)
 
     def _extra_sources(self, build: Build, origin: str) -> Iterator[LockedFile]:
         for name, source in build.sources.items():
@@ -192,7 +188,7 @@ class StackResolver:
                 preferred=self._kept.files(set_name, "wheel"),
                 allow_sdists=False,
             )
-            files += self._wheels.resolve(request)
+            files += self.wheels.resolve(request)
         return files
 
     def _root(self, set_name: str, build: Build, origin: str, image: Lock) -> list[LockedFile]:
@@ -220,7 +216,7 @@ class StackResolver:
             preferred=list(pins.values()),
             allow_sdists=False,
         )
-        return [*debs, *map(self._with_provides, conda), *self._wheels.resolve(request)]
+        return [*debs, *map(self._with_provides, conda), *self.wheels.resolve(request)]
 
     def _provided(self, conda: Sequence[LockedFile]) -> list[Provided]:
         return [distribution for file in conda for distribution in self._provided_by(file)]
@@ -228,16 +224,12 @@ class StackResolver:
     def _read_provided(self, file: LockedFile) -> list[Provided]:
         if file.details.get("needs") != "python":
             return []
-        return provided_by_conda(self._context.downloaded([file])[0], _LAYOUT)
+        found = provided_by_conda(self._context.downloaded([file])[0], self._layout)
+        holder = f"conda's {file.name}. Ask for another version of that under `conda`"
+        return [dataclasses.replace(each, holder=holder) for each in found]
 
     def _with_provides(self, file: LockedFile) -> LockedFile:
         """Records the names that pip knows a conda package by: pytorch provides torch."""
         provides = " ".join(f"{dist.name}=={dist.version}" for dist in self._provided_by(file))
         details = {"build": file.details["build"], **({"provides": provides} if provides else {})}
         return dataclasses.replace(file, details=details)
-
-
-def _without_url(text: str) -> str:
-    requirement = Requirement(text)
-    requirement.url = None
-    return str(requirement)

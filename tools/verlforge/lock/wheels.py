@@ -39,6 +39,8 @@ class WheelRequest:
     """For some packages, the only SHA-256 hashes that their file may have."""
     offered: Sequence[Provided] = ()
     """Packages from git. Each takes the place of the index's, if anything requires it."""
+    written_at: Mapping[str, str] = field(default_factory=dict)
+    """The file and line of each package that is named outside the stack's own file."""
 
 
 class WheelResolver:
@@ -59,15 +61,19 @@ class WheelResolver:
         self._check(self.uv.compile(work, request.origin, *arguments), request)
         packages = tomllib.loads((work / "pylock.toml").read_text()).get("packages", [])
         offered = {each.name: each.file for each in request.offered if each.file} | self._by_url
-        pins = {pin.name: pin for pin in request.preferred}
+        fixed, pins = self.fixed_versions(request), {pin.name: pin for pin in request.preferred}
         files = []
         for package in packages:
             name, installed = package["name"], self._installed.get(package["name"])
             if name in offered:
                 files.append(offered[name])
-            elif "archive" not in package and not (
-                installed and installed.version == package["version"]
-            ):
+            elif {"archive", "directory", "vcs"} & package.keys():
+                if name not in fixed:
+                    raise UserError(
+                        f"{request.origin}: a wheel that is given by URL requires {name} by URL.",
+                        f"list {name} under `overrides`, and with that URL under `wheels`.",
+                    )
+            elif not (installed and installed.version == package["version"]):
                 files.append(self._file(package, pins.get(name), request.hashes.get(name, ())))
         for file in files:
             if (allowed := request.hashes.get(file.name)) and file.sha256 not in allowed:
@@ -147,9 +153,11 @@ class WheelResolver:
         # uv says that there is "no version" of a package that it was given at another version.
         words = set(re.findall(r"[\w-]+", result.stderr))
         held = [each for name, each in self.fixed_versions(request).items() if name in words]
+        lines = [f" {at} names {name}." for name, at in request.written_at.items() if name in words]
         result.check(
             f"{request.origin}: uv cannot satisfy the Python requirements",
             "loosen one of the requirements above, or replace it under `overrides`."
+            + "".join(lines)
             + " uv could choose no other version of these packages:" * bool(held)
             + "".join(f"\n    {each.held()}" for each in held),
         )

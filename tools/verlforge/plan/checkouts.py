@@ -7,7 +7,7 @@ from pathlib import Path
 from verlforge.archive.entry import Entry
 from verlforge.archive.tar import tar_chunks
 from verlforge.archive.tree import path_entries
-from verlforge.config.definition import THIRD_PARTY
+from verlforge.config.native import THIRD_PARTY
 from verlforge.core.errors import UserError
 from verlforge.core.host.variables import pairs_in
 from verlforge.download.worktree import tracked_files

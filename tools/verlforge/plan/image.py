@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from verlforge.config.definition import THIRD_PARTY, Definition
+from verlforge.config.definition import Definition
+from verlforge.config.native import THIRD_PARTY
+from verlforge.config.source_paths import is_label
 from verlforge.config.workspace import is_borrowed
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import IMAGE_SET, KEYS_SET, Lock, LockedFile
@@ -67,7 +69,7 @@ class Planner:
         self._stack = definition.stack
         self._lock, self._targets, self._checkouts = lock, targets, checkouts
         self._builds = BuildPlanner(definition, lock, targets)
-        self._folders = {recipe.source.name: name for name, recipe in definition.recipes.items()}
+        self._native = {name for name, _ in definition.native_names()}
         self._files = self._image_files()
         self._built: dict[str, str] = {}
         local = ", ".join(folder for folder in definition.recipes if folder in checkouts)
@@ -80,8 +82,11 @@ class Planner:
         for folder, recipe in definition.recipes.items():
             build = builds.native(folder, self._checkouts)
             label = self._built[recipe.source.name] = builds.add_native(folder, build)
-            native[folder] = RecipeUse(label, build.patches + build.files, build.source_folder)
-        unbuilt = [f for f in self._files if f.kind == "sdist" and f.name not in self._built]
+            own_files = [name for name in build.patches + build.files if not is_label(name)]
+            native[folder] = RecipeUse(label, own_files, build.source_folder)
+        self._built |= {p.name: builds.add_project(at) for at, p in definition.projects.items()}
+        sources = self._lock.files(IMAGE_SET, "sdist", "git")
+        unbuilt = [file for file in sources if file.name not in self._built]
         self._built |= (sdists := {file.name: builds.add_sdist(file) for file in unbuilt})
         patterns = [p for r in definition.own.prune for p in r.paths + r.other_architectures_in]
         bill = materials(definition, self._lock, self._built, self._checkouts)
@@ -105,11 +110,16 @@ class Planner:
 
     def _image_files(self) -> list[LockedFile]:
         """A native package counts as an sdist, or as a file if it does not become a wheel."""
-        files = self._lock.files(IMAGE_SET, "deb", "conda", "wheel", "sdist")
-        files = [f for f in files if not (f.kind == "sdist" and f.name in self._folders)]
+        files = [
+            replace(file, kind="sdist") if file.kind == "git" else file
+            for file in self._lock.files(IMAGE_SET, "deb", "conda", "wheel", "sdist", "git")
+            if not (file.kind in ("sdist", "git") and file.name in self._native)
+        ]
         for recipe in self._definition.recipes.values():
             kind = "file" if recipe.build.install else "sdist"
             files.append(LockedFile(kind, recipe.source.name, recipe.source.version, "", 0, ""))
+        for project in self._definition.projects.values():
+            files.append(LockedFile("sdist", project.name, project.version or "", "", 0, ""))
         return files
 
     def _check_package_patterns(self) -> None:
@@ -127,7 +137,7 @@ class Planner:
         self._check_package_patterns()
         stack, base, add = self._stack, self._builds.base, self._targets.add
         count, stack_file = len(base.layers) if base else 0, self._definition.stack_file
-        groups = group_into_layers(self._files, self._folders, stack.layers, stack_file, count)
+        groups = group_into_layers(self._files, self._native, stack.layers, stack_file, count)
         packed = [self._package_layer(name, members) for name, members in groups.items()]
         layers = [add("_layer/base", layer) for layer in self._base_layers()]
         if system := [add(f"_layer/{layer.title}", layer) for layer in packed if layer.system]:
@@ -171,7 +181,8 @@ class Planner:
         # These lie under dpkg's layer, whose ldconfig must see their libraries.
         system = members[0].kind in ("deb", "file")
         settings = json.dumps(list(packages.values()))
-        return PackageLayer(title, system, list(packages), settings, asdict(self._builds.layout))
+        python, root = asdict(self._builds.layout), None if system else self._builds.bytecode_root()
+        return PackageLayer(title, system, list(packages), settings, python, root)
 
     def _prune(self, file: LockedFile) -> Prune:
         rules = [rule for rule in self._stack.prune if fnmatchcase(file.name, rule.package)]

@@ -44,6 +44,8 @@ class PackagesSpec(LayerSpec):
     python: PythonLayout
     used_patterns: Path
     """An output that lists the prune patterns which matched a file."""
+    bytecode_root: Path | None = None
+    """The file of a root with the image's Python, if that is not the version that we run on."""
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,28 @@ import json
 from collections.abc import Collection, Iterable
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from verlforge.config.definition import Definition, build_set, downloads_set, sources_set
 from verlforge.config.locked_base import LockedBase
+from verlforge.config.source_paths import is_label, path_of
 from verlforge.core.lockfile import IMAGE_SET, Lock
 from verlforge.plan.image_specs import BaseMaterials, BuiltPackage, Materials, PatchText
 
 
 def audit_settings(definition: Definition) -> str:
-    stack = definition.stack
+    stack, listed = definition.stack, definition.requirements
+    asked = map(Requirement, [*stack.wheels, *(line.text for line in listed.wheels)])
+    # A lock file lists every package, and not only those that its author imports.
+    left_out = {
+        *map(canonicalize_name, stack.exclude),
+        *listed.exclude,
+        *listed.without_requirements,
+    }
     named = [
         *stack.audit.packages,
-        *(Requirement(text).name for text in stack.wheels if not Requirement(text).marker),
+        *(r.name for r in asked if not r.marker and canonicalize_name(r.name) not in left_out),
+        *(project.name for project in definition.projects.values()),
         *(r.source.name for r in definition.recipes.values() if not r.build.install),
     ]
     return stack.audit.model_copy(update={"packages": named}).model_dump_json()
@@ -49,12 +59,15 @@ def _built(
     for folder, recipe in definition.recipes.items():
         if recipe.source.name == name:
             file, version = definition.recipe_file(folder), recipe.source.version
-            for patch in (file.parent / patch for patch in recipe.patches):
+            for patch in (path_of(p) if is_label(p) else file.parent / p for p in recipe.patches):
                 patches.append(PatchText(str(patch), patch.read_text("utf-8", "replace")))
             patches += [PatchText(str(file), json.dumps(e.model_dump())) for e in recipe.edits]
             source = recipe.source.folder or recipe.source.root_folder or ""
             if folder in checkouts:
                 own, source = [], "a local checkout"
             properties = {"recipe": str(file), "source": source}
+    for label, project in definition.projects.items():
+        if project.name == name:
+            properties = {"source": str(path_of(label))}
     sources = [*own, *lock.files(sources_set(name)), *lock.files(downloads_set(name))]
     return BuiltPackage(name, version, sources, patches, properties)

@@ -3,21 +3,25 @@
 import json
 import posixpath
 import re
+import shlex
 from collections.abc import Collection
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.config.definition import (
-    THIRD_PARTY,
+    BYTECODE_SET,
     Definition,
     build_set,
     downloads_set,
     sources_set,
-    stack_names,
 )
+from verlforge.config.lineage import stack_names
 from verlforge.config.locked_base import LockedBase
+from verlforge.config.native import THIRD_PARTY
 from verlforge.config.recipe import Build
-from verlforge.config.workspace import is_borrowed
+from verlforge.config.source_paths import is_label, path_of
+from verlforge.config.workspace import is_borrowed, watched
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, LockedFile
 from verlforge.plan.checkouts import checkout_name
@@ -29,7 +33,7 @@ class BuildPlanner:
     def __init__(self, definition: Definition, lock: Lock, targets: SharedTargets) -> None:
         self._definition, self._lock, self._targets = definition, lock, targets
         self.base = base = LockedBase.of(lock)
-        self.layout = base.python if base else PythonLayout()
+        self.layout = base.python if base else PythonLayout(version=definition.stack.python_version)
         self.variables = built_in_variables(definition.stack.architectures, self.layout)
         self.base_label = None
         if base:
@@ -59,18 +63,20 @@ class BuildPlanner:
             recipe=f"{repository}//{THIRD_PARTY}/{folder}:_recipe",
             source_folder=posixpath.normpath(source.folder) if source.folder else "",
             root_folder=source.root_folder or "",
-            patches=[self._own_file(folder, name) for name in recipe.patches],
+            patches=[self._patch(folder, name) for name in recipe.patches],
+            stack_patches={
+                targets.in_stacks(targets.files.file(path_of(name))): name
+                for name in filter(is_label, recipe.patches)
+            },
             files=[self._own_file(folder, name) for name in recipe.build.files],
             edits=json.dumps([edit.model_dump() for edit in recipe.edits]),
             source_in_image=recipe.source_in_image or "",
         )
         if folder in checkouts:
-            archive = f"{targets.stacks}//:{checkout_name(folder)}"
+            archive = targets.in_stacks(checkout_name(folder))
             build = replace(build, archive=archive, source_folder="", root_folder="")
         if source.git or folder in checkouts:
-            # The build gets no .git from which it could tell its version.
-            version = {"SETUPTOOLS_SCM_PRETEND_VERSION": source.version}
-            build = replace(build, env=version | build.env)
+            build = _told_its_version(build, source.version)
         return build
 
     def add_native(self, folder: str, build: NativeBuild) -> str:
@@ -81,8 +87,38 @@ class BuildPlanner:
         return self._targets.add(f"_build/{folder}", build, identity)
 
     def add_sdist(self, file: LockedFile) -> str:
+        """The file may also be the git tree of a requirement."""
         build = self._build(file.name, file.version, Build(), file.filename)
+        if file.kind == "git":
+            build = _told_its_version(build, file.version)
+        if folder := file.details.get("subdirectory"):
+            build = replace(build, prepare=[f"cd -- {shlex.quote(folder)}"])
         return self._targets.add(f"_build/{file.name}", build)
+
+    def add_project(self, label: str) -> str:
+        project, folder, targets = self._definition.projects[label], path_of(label), self._targets
+        version = project.version or "0"
+        build = self._build(project.name, version, Build(), str(folder / "pyproject.toml"))
+        build = replace(build, archive=targets.in_stacks(targets.files.project(folder)))
+        identity = [build.origin, build.root]
+        return targets.add(f"_build/{project.name}", _told_its_version(build, version), identity)
+
+    def bytecode_root(self) -> str | None:
+        """Returns the root that has the image's Python, unless our own is of the same version."""
+        return self._root(BYTECODE_SET) if self.layout.version != PythonLayout.version else None
+
+    def _patch(self, folder: str, name: str) -> str:
+        if is_label(name):
+            file, where = watched(path_of(name)), self._definition.changed_by[folder]
+            if not file.is_file():
+                raise UserError(
+                    f"{where}: patches: there is no file {file}.",
+                    "correct the path, which is relative to the stack's folder.",
+                )
+        else:
+            file = THIRD_PARTY / folder / (name := self._own_file(folder, name))
+        _check_changes_something(file)
+        return name
 
     def _own_file(self, folder: str, name: str) -> str:
         recipe, name = self._definition.recipe_file(folder), posixpath.normpath(name)
@@ -98,17 +134,20 @@ class BuildPlanner:
             )
         return name
 
+    def _root(self, set_name: str) -> str:
+        packages = self._lock.files(set_name, "deb", "conda", "wheel")
+        replaced = self.base.replaced_by(packages) if self.base else []
+        labels = self._targets.downloads(packages)
+        return self._targets.add(
+            "_root", BuildRoot(self.base_label, replaced, asdict(self.layout), labels)
+        )
+
     def _build(self, name: str, version: str, build: Build, origin: str) -> NativeBuild:
         lock, targets, variables = self._lock, self._targets, {**self.variables, "VERSION": version}
-        packages = lock.files(build_set(name), "deb", "conda", "wheel")
-        replaced = self.base.replaced_by(packages) if self.base else []
-        root = BuildRoot(
-            self.base_label, replaced, asdict(self.layout), targets.downloads(packages)
-        )
         archives = targets.downloads(lock.files(build_set(name), "sdist", "git"))
         return NativeBuild(
             origin=origin,
-            root=targets.add("_root", root),
+            root=self._root(build_set(name)),
             archive=next(iter(archives), None),
             sources={targets.download(file): file.name for file in lock.files(sources_set(name))},
             downloads=targets.downloads(lock.files(downloads_set(name))),
@@ -120,6 +159,20 @@ class BuildPlanner:
             record_jobs=build.record_jobs,
             unsharded=build.unsharded,
             memory_mb=int(build.memory_gb * 1024),
+        )
+
+
+def _told_its_version(build: NativeBuild, version: str) -> NativeBuild:
+    """A build gets no .git from which it could tell its version."""
+    return replace(build, env={"SETUPTOOLS_SCM_PRETEND_VERSION": version} | build.env)
+
+
+def _check_changes_something(patch: Path) -> None:
+    """`patch` succeeds on an empty file, and the package would be built unpatched."""
+    if not re.search(rb"(?m)^\s*(@@ |\*\*\* |diff --git )", patch.read_bytes()):
+        raise UserError(
+            f"{patch} is empty, or holds no patch.",
+            "save the output of `git diff` there as UTF-8, or take the file off `patches`.",
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
 from verlforge.core.lockfile import LockedFile
+from verlforge.plan.workspace_files import WorkspaceFiles
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class NativeBuild(Target):
     patches: list[str] = field(default_factory=list)
     edits: str = "[]"
     source_in_image: str = ""
+    stack_patches: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class PackageLayer(Target):
     packages: list[str]
     settings: str
     python: dict[str, str]
+    bytecode_root: str | None
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class SharedTargets:
     verlforge: str = "@@"
     stacks: str = "@@verlforge_stacks"
     """The same for verlforge's repository, and for the one that holds the plans."""
+    files: WorkspaceFiles = field(default_factory=WorkspaceFiles)
     by_name: dict[str, Target] = field(default_factory=dict)
 
     def add(self, folder: str, target: Target, identity: object = None) -> str:
@@ -111,6 +115,10 @@ class SharedTargets:
         if self.by_name.setdefault(name, target) != target:
             self.by_name[name := f"{name}-{whole}"] = target
         return f":{name}"
+
+    def in_stacks(self, name: str) -> str:
+        """Returns the label of a file that the planner wrote into the repository of plans."""
+        return f"{self.stacks}//:{name}"
 
     def download(self, file: LockedFile) -> str:
         name = f"_download/{file.kind}/{file.name}/{file.sha256[:12]}"

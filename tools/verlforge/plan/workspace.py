@@ -12,20 +12,17 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from verlforge.config.definition import (
-    IMAGES,
-    THIRD_PARTY,
-    StackLocation,
-    load_definition,
-    own_stack_names,
-)
+from verlforge.config.definition import load_definition
+from verlforge.config.lineage import IMAGES, StackLocation, own_stack_names
+from verlforge.config.native import THIRD_PARTY
 from verlforge.config.source_set import SourceSet
-from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
-from verlforge.core.errors import UserError, run_main
+from verlforge.config.workspace import VERLFORGE, inside, is_borrowed, watched_paths
+from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.files import sha256_of
 from verlforge.plan.checkouts import checkout_name, configured_checkouts, pack_checkout
 from verlforge.plan.image import ImagePlan, Planner
 from verlforge.plan.targets import SharedTargets
+from verlforge.plan.workspace_files import WorkspaceFiles
 
 
 @dataclass(frozen=True)
@@ -41,20 +38,24 @@ class FailedPlan:
 def plan_stacks(
     source_set: SourceSet, targets: SharedTargets, checkouts: Collection[str] = ()
 ) -> dict[str, ImagePlan | FailedPlan]:
-    def lock_digest(name: str) -> str:
+    def rank(name: str) -> tuple[bool, str]:
         with contextlib.suppress(Exception):  # The planning below reports it.
-            return sha256_of(load_definition(name, source_set).lock_file)
-        return ""
+            definition = load_definition(name, source_set)
+            return bool(definition.changed_by), sha256_of(definition.lock_file)
+        return False, ""
 
     plans: dict[str, ImagePlan | FailedPlan] = {}
     # Of two builds that would have one name, the first gets it. Renaming must not change which.
-    for name in sorted(own_stack_names(), key=lock_digest):
+    for name in sorted(own_stack_names(), key=rank):
         stack_file = StackLocation.of(name, source_set).stack_file
         folders: list[str] | None = None if stack_file.exists() else []
         try:
             definition = load_definition(name, source_set)
             folders = list(definition.recipes)
-            plans[name] = Planner(definition, definition.current_lock(), targets, checkouts).plan()
+            with explained():
+                plans[name] = Planner(
+                    definition, definition.current_lock(), targets, checkouts
+                ).plan()
         except Exception as error:
             crash = UserError(
                 f"verlforge failed while planning {stack_file}: {error!r}.",
@@ -75,7 +76,9 @@ def _declares_images(workspace: Path) -> bool:
 
 def main() -> None:
     repository, source_set = Path(sys.argv[1]), SourceSet.configured()
-    targets = SharedTargets(verlforge=sys.argv[2], stacks=f"@@{repository.name}")
+    targets = SharedTargets(
+        verlforge=sys.argv[2], stacks=f"@@{repository.name}", files=WorkspaceFiles(repository)
+    )
     package = f"@@//{IMAGES}" if _declares_images(Path.cwd()) else f"{targets.stacks}//"
     with inside(Path.cwd()) as is_another:
         checkouts = configured_checkouts(os.environ)
@@ -94,7 +97,16 @@ def main() -> None:
     }
     packed = {checkout_name(folder): str(checkout) for folder, checkout in checkouts.items()}
     texts = {name: json.dumps(value, default=asdict) for name, value in constants.items()}
-    print(json.dumps({**texts, "checkouts": packed}))
+    print(
+        json.dumps(
+            {
+                **texts,
+                "checkouts": packed,
+                "files": sorted(targets.files.names),
+                "watched": watched_paths(),
+            }
+        )
+    )
 
 
 if __name__ == "__main__":
