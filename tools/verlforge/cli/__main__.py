@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import keyword
 import logging
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,8 +15,10 @@ _COMMANDS = {
     "audit": "check an image for missing libraries, wrong GPU code and broken imports",
     "disk": "show how much disk space verlforge uses, and free it",
     "doctor": "check that this machine can build images",
+    "import": "write a first stack from a Dockerfile, an image or pip freeze",
     "lock": "resolve a stack's packages and write its lock",
     "mirror": "copy everything that stacks need into a folder, for builds with no network",
+    "why": "say who requires a package, and what holds it at its version",
 }
 _TARGETS = {
     "run": "//images:NAME.run",
@@ -88,7 +91,10 @@ def main() -> NoReturn:
         "\nThese commands are reached through their targets, with `tools/bazel run TARGET`:",
         *(f"  {name:9}{target}" for name, target in _TARGETS.items()),
     ]
-    modules = {name: f"verlforge.cli.{name}" for name in _COMMANDS | _TARGETS}
+    modules = {
+        name: f"verlforge.cli.{name}" + "_" * keyword.iskeyword(name)
+        for name in _COMMANDS | _TARGETS
+    }
     dispatch("\n".join(description), modules, sys.argv[1:], _TARGETS)
 
 
