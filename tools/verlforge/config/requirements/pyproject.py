@@ -14,7 +14,7 @@ from verlforge.config.requirements import choices, entries, files, target
 from verlforge.config.requirements.model import Line, Requirements, combined
 from verlforge.config.requirements.pyproject_file import FileList, PyprojectFile
 from verlforge.config.requirements.requirements_txt import logical_lines
-from verlforge.config.requirements.uv_settings import apply_uv_settings
+from verlforge.config.requirements.uv_settings import apply_uv_settings, check_conflicts
 from verlforge.config.requirements.uv_sources import Sources
 from verlforge.core.errors import UserError
 
@@ -65,8 +65,8 @@ def read_pyproject(
         raise file.no_project_table()
     lists = _Lists(file, python)
     groups = choices.chosen("group", groups, lists.groups, file.toml.origin("dependency-groups"))
-    found, active_extras, active_groups = lists.select(["", *lists.chosen_extras(extras)], groups)
-    found = apply_uv_settings(found, lists.sources, active_extras, active_groups, lists.names())
+    found, in_use = lists.select(["", *lists.chosen_extras(extras)], groups)
+    found = apply_uv_settings(found, lists.sources, in_use, lists.names())
     return found + lists.sources.general_indexes()
 
 
@@ -132,10 +132,8 @@ class _Lists:
         origin = origin or self._file.toml.origin("project", "optional-dependencies")
         return choices.chosen("extra", wanted, self.extras, origin)
 
-    def select(
-        self, extras: Sequence[str], groups: Sequence[str]
-    ) -> tuple[Requirements, set[str], set[str]]:
-        """Returns the requirements, and also the extras and the groups that they came from."""
+    def select(self, extras: Sequence[str], groups: Sequence[str]) -> tuple[Requirements, set[str]]:
+        """Returns the requirements, and all the extras that they came from."""
         lists = [*((extra, "") for extra in extras), *(("", group) for group in groups)]
         parts = []
         for extra, group in lists:  # The list grows as one extra or group names another.
@@ -151,12 +149,14 @@ class _Lists:
                 else:
                     parts.append(self.sources.locate(requirement, line.origin, extra, group))
             lists += [each for each in dict.fromkeys(more) if each not in lists]
-        return combined(parts), {e for e, _ in lists if e}, {g for _, g in lists if g}
+        in_use = {extra for extra, _ in lists if extra}
+        check_conflicts(self._file, in_use, {group for _, group in lists if group})
+        return combined(parts), in_use
 
     def names(self) -> set[str]:
         """Returns the packages that any extra or group lists."""
-        tables = self._file.tables
-        lists = [*tables.dependency_groups.values(), self._file.uv.dev_dependencies]
+        lists: list[Sequence[object]] = [self._file.uv.dev_dependencies]
+        lists += self._file.tables.dependency_groups.values()
         lists += self._project.optional_dependencies.values() if self._project else []
         texts = (text for texts in lists for text in texts if isinstance(text, str))
         return {canonicalize_name(re.split(r"[^\w.-]", text.strip())[0]) for text in texts}

@@ -25,7 +25,7 @@ class _Edge(Table):
     name: str
     version: str | None = None
     source: dict[str, str] | None = None
-    extra: list[str] = Field([], validation_alias=AliasChoices("extra", "extras"))
+    extra: list[str] = Field(default=[], validation_alias=AliasChoices("extra", "extras"))
     marker: str | None = None
 
 
@@ -46,7 +46,7 @@ class _Package(Table):
     dependencies: list[_Edge] = []
     optional_dependencies: dict[str, list[_Edge]] = {}
     groups: dict[str, list[_Edge]] = Field(
-        {}, validation_alias=AliasChoices("dev-dependencies", "dependency-groups")
+        default={}, validation_alias=AliasChoices("dev-dependencies", "dependency-groups")
     )
     sdist: _File | None = None
     wheels: list[_File] = []
@@ -85,7 +85,7 @@ def read_uv_lock(
 ) -> Requirements:
     """Returns the pins of the project's dependencies, but not the project itself."""
     graph = _Graph(TomlFile(files.read_text(path, str(path)), str(path)), python)
-    reached, extras = graph.select(extras, groups)
+    reached, in_use = graph.select(extras, groups)
     pins: dict[str, Requirements] = {}
     unresolved = []
     for number in sorted(reached):
@@ -100,7 +100,7 @@ def read_uv_lock(
         pins[package.name] = _pin(package, path.parent, origin)
         # Such a package may name branches and folders of its own, which the lock has pinned.
         unresolved += [] if "registry" in package.source else [package.name]
-    changes = _changed_requirements(graph, reached, extras, pins)
+    changes = _changed_requirements(graph, reached, in_use, pins)
     return combined([*pins.values(), *changes, Requirements(without_requirements=unresolved)])
 
 

@@ -26,18 +26,13 @@ _DEFAULTS = ("highest", "if-necessary", "if-necessary-or-explicit")
 
 
 def apply_uv_settings(
-    direct: Requirements,
-    sources: Sources,
-    extras: Collection[str],
-    groups: Collection[str],
-    optional: Collection[str],
+    direct: Requirements, sources: Sources, extras: Collection[str], optional: Collection[str]
 ) -> Requirements:
     """`optional` names the packages of all extras and groups, whether they are chosen or not."""
     root = sources.root
     for key in _REFUSED:
         if (value := (root.uv.model_extra or {}).get(key)) and value not in _DEFAULTS:
             raise _needs_a_lock(root.toml.origin("uv", key), f"`{key}`")
-    _check_conflicts(sources.file, extras, groups)
     names = {Requirement(line.text).name for line in direct.wheels}
     stated = combined(_stated_metadata(sources, names, optional))
     excluded = [each.name for each, _ in _listed(root, "exclude-dependencies")]
@@ -100,7 +95,7 @@ def _stated_metadata(
                 yield sources.locate(requirement, origin)
 
 
-def _check_conflicts(file: PyprojectFile, extras: Collection[str], groups: Collection[str]) -> None:
+def check_conflicts(file: PyprojectFile, extras: Collection[str], groups: Collection[str]) -> None:
     for items in file.uv.conflicts:
         active = [
             item.extra or item.group or ""

@@ -104,7 +104,9 @@ class Sources:
             return entries.remote(requirement, source.url, origin)
         if source.path:
             folder = file.folder / (local_path(source.path, origin) or source.path)
-        elif not (folder := self._members.get(name)):
+        elif name in self._members:
+            folder = self._members[name]
+        else:
             raise UserError(
                 f"{origin}: no member of the uv workspace is named {name}.",
                 f"add its folder to `members` under [tool.uv.workspace] in {self.root.toml.name}.",
