@@ -1,12 +1,16 @@
 """An HTTP server on loopback that can be told to misbehave."""
 
+import base64
 import contextlib
 import hashlib
 import json
+import socket
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 
 class FileServer(ThreadingHTTPServer):
@@ -16,11 +20,24 @@ class FileServer(ThreadingHTTPServer):
     (the body, which then looks whole).
 
     A path in `stalls` gets half of its body, and then silence until it is taken out again.
+
+    With a `login` of "user:password", every request needs it. `redirects` maps paths to URLs.
+    `certificate` is a file from `self_signed`, and turns TLS on. `clients` is such a file too,
+    which each client must then present.
     """
 
-    def __init__(self):
+    def __init__(self, certificate=None, clients=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate)
+            if clients:
+                tls.verify_mode = ssl.CERT_REQUIRED
+                tls.load_verify_locations(clients)
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+            self.url = self.url.replace("http:", "https:")
+        self.login, self.redirects = None, {}
         self.files, self.headers, self.faults, self.requests = {}, {}, [], []
         self.stalls, self.stalled = set(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -29,6 +46,10 @@ class FileServer(ThreadingHTTPServer):
         self.stalls.clear()
         self.shutdown()
         super().__exit__(*details)
+
+    def handle_error(self, request, address):
+        if not self.url.startswith("https:"):  # Tests of TLS make handshakes fail on purpose.
+            super().handle_error(request, address)
 
     @contextlib.contextmanager
     def restored(self):
@@ -68,6 +89,55 @@ class FileServer(ThreadingHTTPServer):
         self.files[f"{api}/tree/{commit}"] = json.dumps(tree).encode()
 
 
+class Proxy(FileServer):
+    """An HTTP proxy that sends everything to one server, whichever one a request names."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.target, self.RequestHandlerClass = target, _ProxyHandler
+
+
+def basic(login):
+    return f"Basic {base64.b64encode(login.encode()).decode()}"
+
+
+def self_signed(path):
+    """Writes a certificate for 127.0.0.1 with its key, and the certificate alone as NAME.crt."""
+    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    command += ["-nodes", "-subj", f"/CN={path.stem}", "-config", "/dev/null"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    public = path.with_suffix(".crt")
+    subprocess.run([*command, "-keyout", path, "-out", public], check=True, capture_output=True)
+    path.write_text(path.read_text() + public.read_text())
+    return path
+
+
+class _ProxyHandler(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.server.requests.append((self.path, dict(self.headers)))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        with socket.create_connection(self.server.target.server_address) as target:
+            threading.Thread(target=_pipe, args=(self.connection, target), daemon=True).start()
+            _pipe(target, self.connection)
+
+    def do_GET(self):
+        self.server.requests.append((self.path, dict(self.headers)))
+        request = f"{self.command} {urlsplit(self.path).path} HTTP/1.0\r\n"
+        request += "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+        with socket.create_connection(self.server.target.server_address) as target:
+            target.sendall(f"{request}\r\n".encode())
+            _pipe(target, self.connection)
+
+    do_HEAD = do_GET
+
+
+def _pipe(source, target):
+    with contextlib.suppress(OSError):
+        while data := source.recv(1 << 16):
+            target.sendall(data)
+        target.shutdown(socket.SHUT_WR)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.do_GET()
@@ -77,6 +147,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append((path, dict(self.headers)))
         fault = self.server.faults.pop(0) if self.server.faults else None
         content = self.server.files.get(path)
+        if self.server.login and self.headers.get("Authorization") != basic(self.server.login):
+            fault = 401
+        elif path in self.server.redirects:
+            fault, content = (302, {"Location": self.server.redirects[path]}), b""
         if isinstance(fault, int) or content is None:
             self.send_error(fault or 404)
             return

@@ -49,3 +49,18 @@ def test_any_file_gives_headers_of_one_line_or_an_error(tmp_path_factory, conten
         assert str(file) in str(error)
     else:
         assert all(value.isprintable() for values in headers.values() for value in values)
+
+
+@pytest.mark.parametrize("scheme", ["https", "grpcs"])
+@pytest.mark.parametrize("listed", ["", ":443"])
+@pytest.mark.parametrize("asked", ["", ":443"])
+def test_the_default_port_may_be_left_out_on_either_side(tmp_path, scheme, listed, asked):
+    (file := tmp_path / "headers").write_text(f"cache.example{listed} x-key: 1\n")
+    assert headers_for(f"{scheme}://cache.example{asked}/Get", {VARIABLE: str(file)}) == {
+        "x-key": ["1"]
+    }
+
+
+def test_a_line_for_port_443_is_not_sent_without_tls(tmp_path):
+    (file := tmp_path / "headers").write_text("cache.example:443 x-key: 1\n")
+    assert headers_for("http://cache.example/", {VARIABLE: str(file)}) == {}

@@ -9,6 +9,7 @@ from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.urls import without_credentials
+from verlforge.download.http_clients import client_for
 from verlforge.download.transfer import Client, TransferError
 from verlforge.sandbox.sandbox import BUBBLEWRAP
 from verlforge.sandbox.store import Store
@@ -101,23 +102,27 @@ def memory(host: Path = Path("/")) -> str:
 
 def pypi(settings: HostSettings) -> str:
     fix = "set `index-url` in pip's configuration, or VERLFORGE_PYPI_INDEX."
-    return _reachable(settings, settings.pypi_indexes[0], "pip/", fix)
+    client = client_for("wheel", settings, retries=1)
+    return _reachable(client, settings.pypi_indexes[0], "pip/", fix)
 
 
 def conda(settings: HostSettings) -> str:
     fix = "set `channel_alias` in ~/.condarc, or VERLFORGE_CONDA_CHANNEL."
-    return _reachable(settings, settings.conda_channel, "noarch/repodata.json.zst", fix)
+    client = client_for("conda", settings, retries=1)
+    return _reachable(client, settings.conda_channel, "noarch/repodata.json.zst", fix)
 
 
 def debian(settings: HostSettings) -> str:
     fix = "set VERLFORGE_DEBIAN_MIRROR to a mirror of Debian's main archive."
-    mirror = settings.debian_mirrors[0]
-    return _reachable(settings, mirror, "dists/stable/InRelease", fix, settings.debian_proxy)
+    client = Client(settings.ca_bundle, settings.debian_proxy, retries=1)
+    return _reachable(client, settings.debian_mirrors[0], "dists/stable/InRelease", fix)
 
 
-def _reachable(settings: HostSettings, base: str, path: str, fix: str, proxy: str = "") -> str:
+def _reachable(client: Client, base: str, path: str, fix: str) -> str:
     try:
-        Client(settings.ca_bundle, proxy, retries=1).probe(f"{base}/{path}")
+        client.probe(f"{base}/{path}")
     except TransferError as error:
+        if error.status in (401, 403):
+            raise UserError(str(error), f"put your credentials into ~/.netrc, or {fix}") from error
         raise UserError(str(error), f"check the network and https_proxy, or {fix}") from error
     return without_credentials(base)

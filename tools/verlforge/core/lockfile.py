@@ -1,6 +1,7 @@
 """The lock format: every file that a stack needs, by hash and without a registry's URL.
 
 A file that comes straight from an upstream project, not from a registry, has its URL under `url`.
+A file from one of the stack's own `indexes` has that index's URL under `index`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ KINDS = ("deb", "conda", "wheel", "sdist", "git", "file", "blob")
 IMAGE_SET = "image"
 BASE_SET = "base"
 KEYS_SET = "keys"
-_DOWNLOAD_DETAILS = ("seen", "snapshot", "url", "commit")
+_DOWNLOAD_DETAILS = ("seen", "snapshot", "url", "commit", "index")
 _REQUIRED_DETAILS = {
     "deb": ("suite",),
     "conda": ("build",),

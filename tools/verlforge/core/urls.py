@@ -12,7 +12,9 @@ def filename_of(url: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    """Hides `user:password@`, and the token in a conda channel's HOST/t/TOKEN/NAME."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    return re.sub(r"(://[^/\s]+/t/)[^/\s]+(?=/)", r"\1***", text)
 
 
 def for_log(text: str) -> str:

@@ -11,6 +11,7 @@ def _status(codes: str) -> str:
 
 
 _UNTRUSTED = r"(?i)certificate.{0,40}(verif|not trusted|unknown)|(peer|SSL) certificate"
+_NO_CLIENT_CERT = r"requires a client certificate|CertificateRequired|CERTIFICATE_REQUIRED"
 _REFUSED = _status("401|403") + r"|\(40[13] |UNAUTHORIZED|DENIED|read Username|\(publickey"
 _BROKEN = _status(r"408|429|5\d\d")
 _UNREACHABLE = (
@@ -25,6 +26,10 @@ def server_fix(output: str, variable: str, login_fix: str = "") -> str | None:
 
     `variable` is the environment variable that names a mirror of the server.
     """
+    if re.search(_NO_CLIENT_CERT, output):
+        return (
+            "for a Python index, set pip's `client-cert` to a file with your certificate and key."
+        )
     if re.search(_UNTRUSTED, output):
         return "set SSL_CERT_FILE to a bundle with the authority that signed the server's key."
     if re.search(_REFUSED, output):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,6 +12,7 @@ from urllib.parse import quote
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
+from verlforge.download.http_clients import client_for, index_url
 from verlforge.download.http_failures import server_fix
 from verlforge.download.mirrored import copy_or_download
 from verlforge.download.simple_index import project_files
@@ -26,8 +28,9 @@ def download_file(
     file: LockedFile, target: Path, settings: HostSettings, client: Client | None = None
 ) -> None:
     """Writes `target` only once its content has the locked hash."""
-    from_debian = file.kind == "deb" and "url" not in file.details
-    client = client or Client(settings.ca_bundle, settings.debian_proxy * from_debian)
+    if file.kind == "deb" and "url" not in file.details:
+        client = client or Client(settings.ca_bundle, settings.debian_proxy)
+    client = client or client_for(file.kind, settings)
     copy_or_download(file, target, settings, functools.partial(_download, file, settings, client))
 
 
@@ -43,7 +46,7 @@ def _download(file: LockedFile, settings: HostSettings, client: Client, target: 
     problem = "\n    ".join([f"cannot download {file.filename}:", *map(str, failures)])
     # Only a deb's first URL counts. The later ones are guesses at a copy that may not exist.
     causes = "\n".join(map(str, failures[:1] if file.kind == "deb" else failures))
-    if "url" in file.details:
+    if "url" in file.details or "index" in file.details:
         raise UserError(problem, server_fix(causes, "VERLFORGE_MIRRORS") or fix_for_url(file))
     override = _OVERRIDES.get(file.kind, "VERLFORGE_PYPI_INDEX")
     fix = (
@@ -72,13 +75,19 @@ def _urls(
     elif "url" in file.details:
         yield settings.mirrored(file.details["url"])
     else:
-        for index in settings.pypi_indexes:
+        own = file.details.get("index")
+        for index in [index_url(own, settings)] if own else settings.pypi_indexes:
             try:
-                yield project_files(client, index, file.path.partition("/")[0])[file.filename]
+                yield project_files(client, index, _project(file))[file.filename]
             except TransferError as error:
                 failures.append(error)
             except KeyError:
                 failures.append(TransferError(index, "the index does not list the file"))
+
+
+def _project(file: LockedFile) -> str:
+    """Returns the normalised name, which is the only one that every index knows."""
+    return re.sub(r"[-_.]+", "-", file.path.partition("/")[0]).lower()
 
 
 def _archives(deb: LockedFile, settings: HostSettings) -> Iterator[str]:

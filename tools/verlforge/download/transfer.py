@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import logging
+import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 from urllib.request import url2pathname
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from verlforge.core.files import CHUNK_SIZE, sha256_of
 from verlforge.core.urls import for_log, without_credentials
+from verlforge.download.http_logins import login_for, with_login_of
 
+RETRIES = 4
 _T = TypeVar("_T")
 _READ_TIMEOUT_S = 180  # A caching proxy is silent while it downloads a large file.
 _ANY_SIZE = 1 << 40
@@ -27,8 +32,28 @@ _LONGEST_RETRY_AFTER_S = 300
 class TransferError(Exception):
     """A request to one URL failed. The caller may try another URL."""
 
-    def __init__(self, url: str, cause: object) -> None:
+    def __init__(self, url: str, cause: object, status: int | None = None) -> None:
         super().__init__(without_credentials(f"{url}: {cause}"))
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Connection:
+    """What the configuration of pip or conda says about reaching their servers."""
+
+    proxies: Mapping[str, str] = field(default_factory=dict)
+    trusted_hosts: Sequence[str] = ()
+    """Each is the HOST or HOST:PORT of a server whose certificate is not checked."""
+    client_cert: str = ""
+    verify: bool = True
+
+    def verifies(self, url: str) -> bool:
+        parts = urlsplit(url)
+        trusted = (urlsplit(f"//{host}") for host in self.trusted_hosts)
+        return self.verify and not any(
+            host.hostname == parts.hostname and host.port in (None, parts.port or 443)
+            for host in trusted
+        )
 
 
 class Client:
@@ -38,14 +63,16 @@ class Client:
         self,
         ca_bundle: str = "",
         proxy: str = "",
-        retries: int = 4,
+        retries: int = RETRIES,
         backoff_s: float = 1,
         patience_s: float = _READ_TIMEOUT_S,
+        connection: Connection | None = None,
     ) -> None:
         self._timeout_s = (min(30, patience_s), patience_s)
         self._session = requests.Session()
         self._verify = ca_bundle or True
-        self._proxies = {"http": proxy} if proxy else {}
+        self._connection = connection or Connection()
+        self._proxies = {"http": proxy} if proxy else self._connection.proxies
         self._retry = Retry(
             total=retries,
             other=0,  # Retrying cannot make a certificate trusted.
@@ -64,7 +91,8 @@ class Client:
             try:
                 return url, (local / "index.html").read_text(encoding="utf-8")
             except OSError as error:
-                raise TransferError(url, error.strerror) from error
+                status = 404 if isinstance(error, FileNotFoundError) else None
+                raise TransferError(url, error.strerror, status) from error
 
         def read(response: requests.Response) -> tuple[str, str]:
             return response.url, response.content.decode("utf-8", "replace")
@@ -134,21 +162,47 @@ class Client:
             logging.getLogger(__name__).info(f"Requesting {for_log(url)}")
             reading = False
             try:
-                with self._session.get(
-                    url,
-                    headers=headers(),
-                    stream=True,
-                    timeout=self._timeout_s,
-                    verify=self._verify,
-                    proxies=dict(self._proxies),
-                ) as response:
+                with self._follow(url, headers()) as response:
                     response.raise_for_status()
                     reading = True
                     return read(response)
             except requests.RequestException as error:
                 if not (reading and retry.total):
-                    raise TransferError(url, _cause(error)) from error
+                    status = getattr(error.response, "status_code", None)
+                    raise TransferError(url, _cause(error), status) from error
             retry = _after_a_pause(retry)
+
+    def _follow(self, first: str, headers: Mapping[str, str]) -> requests.Response:
+        """Follows redirects, because credentials and trust are decided anew for each server."""
+        url = first
+        try:
+            for _ in range(self._session.max_redirects):
+                response = self._request(url, headers)
+                if not (target := self._session.get_redirect_target(response)):
+                    return response
+                response.close()
+                url = with_login_of(first, urljoin(url, target))
+        except requests.RequestException:
+            raise
+        except ValueError as error:
+            raise requests.exceptions.InvalidURL from error
+        raise requests.TooManyRedirects
+
+    def _request(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        if not (verifies := self._connection.verifies(url)):  # The user has asked for that.
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        login = login_for(url)
+        return self._session.get(
+            url,
+            headers=dict(headers),
+            auth=login and requests.auth.HTTPBasicAuth(*login),
+            allow_redirects=False,
+            stream=True,
+            timeout=self._timeout_s,
+            verify=verifies and self._verify,
+            cert=self._connection.client_cert or None,
+            proxies=dict(self._proxies),
+        )
 
 
 def _after_a_pause(retry: Retry) -> Retry:
@@ -162,6 +216,8 @@ def _cause(error: requests.RequestException) -> str:
         return f"HTTP {error.response.status_code}"
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "its certificate is not trusted (SSL_CERT_FILE names the bundle to use)"
+    if re.search("CERTIFICATE_REQUIRED|ALERT_(BAD_CERTIFICATE|UNKNOWN_CA)", str(error)):
+        return "it requires a client certificate that it knows"
     if "timed out" in str(error):
         return "the server stopped answering"
     if isinstance(error, requests.exceptions.InvalidHeader):

@@ -1,6 +1,7 @@
 """Resolves conda-forge's packages with rattler."""
 
 import asyncio
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,16 +12,19 @@ from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import without_credentials
+from verlforge.download.http_clients import conda_proxy_variables
 from verlforge.download.http_failures import server_fix
+from verlforge.download.http_logins import with_netrc_login
 
 _PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
-_LOGIN_FIX = "put your credentials into the URL in VERLFORGE_CONDA_CHANNEL."
 
 
 class CondaResolver:
     def __init__(self, settings: HostSettings, glibc: str) -> None:
-        self._channel = settings.conda_channel
-        self._gateway = rattler.Gateway(cache_dir=Path(settings.cache_dir, "repodata"))
+        self._channel = with_netrc_login(settings.conda_channel)
+        self._gateway = rattler.Gateway(
+            Path(settings.cache_dir, "repodata"), client=_client(settings)
+        )
         # These describe the image, not this machine: it has no GPU and a baseline x86-64 CPU.
         self._system = [
             rattler.GenericVirtualPackage(
@@ -52,7 +56,7 @@ class CondaResolver:
         except exceptions.GatewayError as error:
             raise UserError(
                 without_credentials(f"cannot read the index at {self._channel}: {error}"),
-                server_fix(str(error), "VERLFORGE_CONDA_CHANNEL", _LOGIN_FIX)
+                server_fix(str(error), "VERLFORGE_CONDA_CHANNEL")
                 or "set VERLFORGE_CONDA_CHANNEL to the URL of a mirror of conda-forge.",
             ) from error
         return [_locked(record) for record in records]
@@ -77,6 +81,22 @@ class CondaResolver:
         found = await self._gateway.query([self._channel], _PLATFORMS, names, recursive=False)
         filenames = {file.filename for file in files}
         return [record for records in found for record in records if record.file_name in filenames]
+
+
+def _client(settings: HostSettings) -> rattler.Client:
+    """rattler reads its proxies and certificates from the environment when a client is made."""
+    before = dict(os.environ)
+    os.environ.update({"SSL_CERT_FILE": settings.ca_bundle} if settings.ca_bundle else {})
+    os.environ.update(conda_proxy_variables(settings))
+    try:
+        if settings.conda_verifies:
+            return rattler.Client()
+        config = rattler.Config.from_toml("tls-no-verify = true")
+        return rattler.Client.from_config(config, max_retries=0)
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _locked(record: rattler.RepoDataRecord) -> LockedFile:

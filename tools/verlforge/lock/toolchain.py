@@ -12,8 +12,9 @@ from verlforge.core import process
 from verlforge.core.errors import report
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import Lock
+from verlforge.download.http_clients import client_for
 from verlforge.download.http_failures import server_fix
-from verlforge.download.transfer import Client, TransferError
+from verlforge.download.transfer import TransferError
 from verlforge.lock.apt_root import AptRoot
 from verlforge.lock.conda import CondaResolver
 from verlforge.lock.context import LockContext, Upgrade
@@ -66,10 +67,17 @@ def _pip_compile(source: Path, upgrade: Upgrade, settings: HostSettings) -> None
     options += ["--no-emit-options", "--no-config"]
     options += ["--upgrade"] * upgrade.everything
     options += [f"--upgrade-package={name}" for name in sorted(upgrade.names)]
-    # Only the index is taken from this machine: its constraints must not shape the result.
+    # This machine says only how to reach the index: its constraints must not shape the result.
     env = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
     env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": settings.pypi_indexes[0]}
-    env |= {"PIP_CERT": settings.ca_bundle} if settings.ca_bundle else {}
+    connection = {
+        "PIP_CERT": settings.ca_bundle,
+        "PIP_CLIENT_CERT": settings.pip_client_cert,
+        "PIP_PROXY": settings.pip_proxy,
+        "PIP_TRUSTED_HOST": " ".join(settings.pip_trusted_hosts),
+        "REQUESTS_CA_BUNDLE": settings.ca_bundle,  # Inside pip, it outranks PIP_CERT.
+    }
+    env |= {name: value for name, value in connection.items() if value}
     command = [sys.executable, "-m", "piptools", "compile", *options, source.name]
     result = process.run(command, env=env, cwd=source.parent)
     if result.status != 0:
@@ -79,7 +87,7 @@ def _pip_compile(source: Path, upgrade: Upgrade, settings: HostSettings) -> None
 def _pip_compile_fix(source: Path, settings: HostSettings) -> str:
     """Asks the index itself, because pip reports a failing index as one with no such version."""
     try:
-        Client(settings.ca_bundle, retries=0).probe(f"{settings.pypi_indexes[0]}/pip/")
+        client_for("wheel", settings, retries=0).probe(f"{settings.pypi_indexes[0]}/pip/")
     except TransferError as error:
         if fix := server_fix(str(error), "VERLFORGE_PYPI_INDEX"):
             return f"{fix} The index gave: {error}"

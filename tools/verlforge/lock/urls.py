@@ -12,8 +12,9 @@ from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import filename_of
 from verlforge.download.git import GitTree
+from verlforge.download.http_clients import client_for
 from verlforge.download.http_failures import server_fix
-from verlforge.download.transfer import Client, TransferError
+from verlforge.download.transfer import TransferError
 from verlforge.lock.context import LockContext
 
 
@@ -53,7 +54,7 @@ class UrlResolver:
             settings = self._context.settings
             copy = self._context.store.scratch() / (filename_of(url).lstrip(".") or name)
             try:
-                Client(settings.ca_bundle).save(settings.mirrored(url), copy)
+                client_for(kind, settings).save(settings.mirrored(url), copy)
             except TransferError as error:
                 fix = server_fix(str(error), "VERLFORGE_MIRRORS") or f"correct the URL in {origin}."
                 raise UserError(f"{origin}: cannot download {error}", fix) from error

@@ -9,6 +9,7 @@ from pathlib import Path
 from verlforge.cli.launcher.paths import check_paths
 from verlforge.cli.launcher.trust_store import PASSWORD, java_trust_store
 from verlforge.core.host.certificates import ca_bundle
+from verlforge.core.host.conda_variables import secret_variables
 from verlforge.core.host.settings import concealed
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.download.toolchain.install import installed, once
@@ -30,7 +31,7 @@ def launch() -> None:
         startup = []
     if arguments != ["--version"]:
         arguments = [*startup, *_trust_options(), *arguments]
-    os.execve(bazel, [bazel, *arguments], concealed(os.environ))
+    os.execve(bazel, [bazel, *arguments], concealed(os.environ, secret_variables(os.environ)))
 
 
 def _trust_options() -> list[str]:

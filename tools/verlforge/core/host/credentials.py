@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from verlforge.core.errors import UserError
 
 VARIABLE = "VERLFORGE_REMOTE_HEADERS"
+_DEFAULT_PORTS = {"grpc": 80, "grpcs": 443, "http": 80, "https": 443}
 _LINE = re.compile(r"([a-z0-9.-]+)(?::(\d+))?\s+([\w-]+)\s*:\s*([ -~]+)", re.ASCII | re.IGNORECASE)
 
 
@@ -23,6 +24,7 @@ def headers_for(url: str, environ: Mapping[str, str]) -> dict[str, list[str]]:
     """Returns only the headers listed for this URL's host, so that no other server sees them."""
     file = _file(environ)
     wanted, headers = urlsplit(url), dict[str, list[str]]()
+    wanted_port = wanted.port or _DEFAULT_PORTS.get(wanted.scheme)
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file else ""
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line or line.startswith("#"):
@@ -33,7 +35,7 @@ def headers_for(url: str, environ: Mapping[str, str]) -> dict[str, list[str]]:
                 "write it as in `cache.example Authorization: Bearer TOKEN`.",
             )
         host, port, name, value = match.groups()
-        if host.lower() == wanted.hostname and (not port or int(port) == wanted.port):
+        if host.lower() == wanted.hostname and (not port or int(port) == wanted_port):
             headers.setdefault(name, []).append(value)
     return headers
 

@@ -13,7 +13,7 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,8 +24,14 @@ SETTINGS_FILE = "verlforge-settings.json"
 CONCEALED = "AUTH_OF_"
 URL_VARIABLES = (
     "CONDA_CHANNEL_ALIAS",
+    "CONDA_CHANNELS",
     "PIP_EXTRA_INDEX_URL",
     "PIP_INDEX_URL",
+    "PIP_PROXY",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_INDEX",
+    "UV_INDEX_URL",
     "VERLFORGE_CONDA_CHANNEL",
     "VERLFORGE_DEBIAN_MIRROR",
     "VERLFORGE_DEBIAN_SNAPSHOT",
@@ -49,6 +55,13 @@ class HostSettings:
     ca_bundle: str = ""
     environment: dict[str, str] = field(default_factory=dict)
     """The user's proxy and credential variables, which Bazel hides from actions."""
+    index_logins: list[str] = field(default_factory=list)
+    """The URLs with credentials that pip and uv have for indexes."""
+    pip_proxy: str = ""
+    pip_trusted_hosts: list[str] = field(default_factory=list)
+    pip_client_cert: str = ""
+    conda_proxies: dict[str, str] = field(default_factory=dict)
+    conda_verifies: bool = True
 
     def mirrored(self, url: str) -> str:
         """Returns the URL at which this machine finds what a stack or a lock names."""
@@ -65,18 +78,16 @@ class HostSettings:
         return json.dumps(dataclasses.asdict(self), indent=1)
 
 
-def concealed(environ: Mapping[str, str]) -> dict[str, str]:
+def concealed(environ: Mapping[str, str], secrets: Collection[str] = ()) -> dict[str, str]:
     """Renames variables that hold a password. Bazel logs none whose name has AUTH in it."""
-    return {
-        CONCEALED * (name in URL_VARIABLES and "@" in value) + name: value
-        for name, value in environ.items()
-    }
+    urls = {name: environ.get(name, "") for name in URL_VARIABLES}
+    hidden = {*secrets, *(name for name, url in urls.items() if "@" in url or "/t/" in url)}
+    return {CONCEALED * (name in hidden) + name: value for name, value in environ.items()}
 
 
 def revealed(environ: Mapping[str, str]) -> dict[str, str]:
     """Gives the variables that `concealed` renamed their own names again."""
-    hidden = {n: environ[CONCEALED + n] for n in URL_VARIABLES if CONCEALED + n in environ}
-    return {**hidden, **environ}
+    return {**{name.removeprefix(CONCEALED): value for name, value in environ.items()}, **environ}
 
 
 def cache_dir(environ: Mapping[str, str]) -> Path:

@@ -1,11 +1,16 @@
-"""Reads environment variables that hold more than one value."""
+"""Reads environment variables that need more than a look-up."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 
 from verlforge.core.errors import UserError
+
+
+def config_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME", "/"), ".config"))
 
 
 def pairs_in(environ: Mapping[str, str], variable: str, form: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from verlforge.core.errors import run_main
 from verlforge.core.files import write_atomically
-from verlforge.core.host.discover import VARIABLES, configuration_files, discover
+from verlforge.core.host.discover import configuration_files, configuration_variables, discover
 
 
 def main() -> None:
@@ -15,7 +15,8 @@ def main() -> None:
     settings = discover(os.environ)
     write_atomically(Path(sys.argv[1]), settings.to_json().encode())
     files = [str(file) for file in configuration_files(os.environ)]
-    print(json.dumps({"variables": VARIABLES, "files": files, "cache_dir": settings.cache_dir}))
+    variables = configuration_variables(os.environ)
+    print(json.dumps({"variables": variables, "files": files, "cache_dir": settings.cache_dir}))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from verlforge.core import process
-from verlforge.core.host.settings import revealed
+from verlforge.core.host.certificates import ca_bundle, configured_path, joined_bundle
+from verlforge.core.host.pip_config import index_in_variables, pip_options
+from verlforge.core.host.settings import cache_dir, revealed
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.download.http_failures import server_fix
 
@@ -71,5 +73,11 @@ def _pip(command: Sequence[str], requirements: Path) -> process.Result:
     env = {**revealed(os.environ), "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
     if indexes := env.get("VERLFORGE_PYPI_INDEX", "").split():
         env.update(PIP_INDEX_URL=indexes[0], PIP_EXTRA_INDEX_URL=" ".join(indexes[1:]))
+    elif index := index_in_variables(env):
+        env.update(PIP_INDEX_URL=index)
+    if own := configured_path(pip_options(env).get("cert", ""), env):
+        # Inside pip, REQUESTS_CA_BUNDLE would outrank its own `cert`.
+        bundle = joined_bundle([ca_bundle(env), own], cache_dir(env))
+        env.update(PIP_CERT=bundle, REQUESTS_CA_BUNDLE=bundle)
     arguments = [*command, *_PINNED, f"--requirement={requirements}"]
     return process.run([sys.executable, "-m", "pip", *arguments], env=env)

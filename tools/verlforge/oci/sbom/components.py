@@ -47,7 +47,8 @@ def locked_component(file: LockedFile, distribution: str) -> Component:
     elif file.kind == "file":
         url = purl("generic", name, version, download_url=origin)
     else:
-        url = purl("pypi", name, version, file_name=file.filename, download_url=origin)
+        place = {"download_url": origin, "repository_url": details.get("index", "")}
+        url = purl("pypi", name, version, file_name=file.filename, **place)
     submodules = json.loads(details.get("submodules", "{}"))
     properties = {f"submodule:{path}": commit for path, commit in submodules.items()}
     return component(
