@@ -37,7 +37,8 @@ def native_package(env_flags = {}):
         files += use["files"] + (native.glob([use["source_folder"] + "/**"], allow_empty = True) if use["source_folder"] else [])
         build, spec = shared_label(use["build"]), image + ".spec"
         built_package(name = image, build = build, **_COMMON)
-        debug_spec(name = spec, build = build, vendor = plan["vendor"], **_COMMON)
+        stack_file = plan["parts"]["stack_file"] if image.startswith("main/") or not native.repo_name() else ""
+        debug_spec(name = spec, build = build, stack_file = stack_file, vendor = plan["vendor"], **_COMMON)
         for name in ["patch", "shell"]:
             command("{}.{}".format(image, name), name, data = [spec], library = "debug_commands", options = ["--spec=$(execpath :{})".format(spec)], **_COMMON)
     recipe_files(name = "_recipe", srcs = depset(files).to_list(), env_flags = env_flags, **_COMMON)

@@ -48,11 +48,15 @@ built_package = rule(
 def _debug_spec_impl(ctx):
     build = ctx.attr.build[NativeBuildInfo]
     output = ctx.actions.declare_file(ctx.label.name + ".json")
-    ctx.actions.write(output, json.encode({"build": build.spec, "in_main_workspace": not ctx.label.repo_name, "vendor": ctx.attr.vendor}))
+    ctx.actions.write(output, json.encode({"build": build.spec, "in_main_workspace": not ctx.label.repo_name, "stack_file": ctx.attr.stack_file, "vendor": ctx.attr.vendor}))
     return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles(transitive_files = build.inputs))]
 
 debug_spec = rule(
     doc = "What a build starts from, for `.patch` and `.shell`. Nothing is compiled.",
     implementation = _debug_spec_impl,
-    attrs = {"build": _BUILD, "vendor": attr.string(doc = "The image's vendor.")},
+    attrs = {
+        "build": _BUILD,
+        "stack_file": attr.string(doc = "The image's stack, if it is the main workspace's."),
+        "vendor": attr.string(doc = "The image's vendor."),
+    },
 )

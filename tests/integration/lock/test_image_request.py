@@ -192,3 +192,20 @@ class TestGit:
         git.commit("lib", {"pyproject.toml": project("lib")})
         with pytest.raises(UserError, match=message):
             resolve(f"wheels: ['{requirement.replace('URL', git.url)}']")
+
+    def test_one_that_only_an_unused_extra_needs_is_not_downloaded(self, resolve, git):
+        extras = f'[project.optional-dependencies]\ndev = ["tool @ git+{git.url}/tool"]\n'
+        git.commit("lib", {"pyproject.toml": project("lib") + extras})
+        write({"r/pyproject.toml": project("r", f"lib @ git+{git.url}/lib") + extras})
+        assert versions(resolve("native: [//r]")) == {"lib": "1.5"}
+        git.commit("tool", {"pyproject.toml": project("tool")})
+        for extra in ("r[dev]", "lib[dev]"):
+            assert "tool" in versions(resolve(f"native: [//r]\nwheels: ['{extra}']"))
+
+
+def test_the_requirements_of_any_kind_of_package_can_be_ignored(resolve, server, git):
+    git.commit("g", {"pyproject.toml": project("g", f"lib @ git+{git.url}/absent")})
+    write({"r/pyproject.toml": project("r", "lib")})
+    wheels = f"['g @ git+{git.url}/g', {server.url}/files/app-1-py3-none-any.whl]"
+    files = resolve(f"native: [//r]\nwheels: {wheels}\nwithout_requirements: [app, g, r]")
+    assert versions(files) == {"app": "1", "g": "1.5"}

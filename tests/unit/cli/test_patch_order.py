@@ -20,7 +20,7 @@ def test_a_new_patch_follows_the_included_patches_of_its_vendor(tmp_path, vendor
     recipe.write_text(text)
 
     holder = last_list(tmp_path, Path("third_party/p/recipe.yaml"), vendor)
-    recipe.write_text(with_patch(text, "new", holder))
+    recipe.write_text(with_patch(text, "new", ["vendors", holder] if holder else []))
 
     whole = load_with_includes(recipe, Recipe, IncludedRecipe, "", confined=False)
     assert (whole.for_vendor("cuda").patches, whole.for_vendor("rocm").patches) == (cuda, rocm)

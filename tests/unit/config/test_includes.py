@@ -9,7 +9,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from verlforge.config import includes, workspace
-from verlforge.config.definition import load_definition, load_stack_file
+from verlforge.config.definition import load_definition
+from verlforge.config.lineage import load_stack_file
 from verlforge.core.errors import UserError
 
 STACK = "format: 1\nvendor: cpu\napt: {suites: [trixie]}\n"

@@ -44,14 +44,14 @@ def test_the_patch_comes_last_and_nothing_else_changes(
     holder = expected.setdefault("vendors", {}).setdefault(vendor, {}) if vendor else expected
     holder["patches"] = [*(holder.get("patches") or []), new]
 
-    result = with_patch(text, new, vendor)
+    result = with_patch(text, new, ["vendors", vendor] if vendor else [])
     assert yaml.safe_load(result) == expected
     assert result.count("#") == text.count("#")
     assert result.count("\r\n") == result.count("\n") * (newline == "\r\n")
 
 
 def test_a_recipe_written_as_json_gets_it_too():
-    assert yaml.safe_load(with_patch('{"format": 1}', "a", None)) == {
+    assert yaml.safe_load(with_patch('{"format": 1}', "a")) == {
         "format": 1,
         "patches": ["a"],
     }

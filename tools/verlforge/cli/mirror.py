@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from verlforge.config.definition import load_definition, stack_names, stacks_with_locks
+from verlforge.config.definition import load_definition, stacks_with_locks
+from verlforge.config.lineage import stack_names
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.suite_lock import read_suite_lock, requests_of

@@ -23,7 +23,7 @@ from verlforge.core.process import leave_interrupts_to_children
 from verlforge.download.worktree import Snapshots
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.source import add_source, apply_patch, source_folder
-from verlforge.plan.native_specs import Build, Patch, Root
+from verlforge.plan.native_specs import Build, DebugSpec, Patch, Root
 from verlforge.sandbox.store import Store
 
 
@@ -41,31 +41,44 @@ def _name(text: str) -> str:
 def run(arguments: argparse.Namespace) -> None:
     spec, settings = open_spec(arguments.spec), load_settings()
     source, workspace = spec.build.source, Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
-    if not spec.in_main_workspace:
-        raise UserError(
-            f"{source.origin} is verlforge's own.",
-            "copy its folder into your third_party/, where it takes the place of verlforge's.",
-        )
-    recipe, listed = workspace / source.origin, source.patches
+    lister, keys = _where_to_list(spec, workspace)
+    listed = source.patches
     filename = arguments.name.removesuffix(".patch") + ".patch"
     old = next((patch for patch in listed if Path(patch.name).name == filename), None)
-    target = workspace / old.name if old else recipe.parent / "patches" / filename
+    if old and not spec.in_main_workspace and not (workspace / old.name).exists():
+        raise UserError(f"{old.name} is verlforge's own.", "give your patch another name.")
+    target = workspace / old.name if old else lister.parent / "patches" / filename
     if target.exists() and not old:
         raise UserError(f"{target} exists, and this build does not apply it.", "give another name.")
-    vendor = last_list(workspace, Path(source.origin), spec.vendor)
 
     # The edits stay outside the store, which would delete them after a failure.
     (edits := Path(settings.cache_dir, "edits")).mkdir(exist_ok=True)
-    work = Path(tempfile.mkdtemp(dir=edits, prefix=f"{recipe.parent.name}-"))
+    work = Path(tempfile.mkdtemp(dir=edits, prefix=f"{Path(source.origin).parent.name}-"))
     with Store(settings) as store:
         earlier = listed[: listed.index(old)] if old else listed
         snapshots = _unpack(spec.build, store, earlier, old, work)
     try:
         _edit(arguments.command, work / "src")
-        _save(snapshots.difference(), target, recipe if not old else None, vendor)
+        _save(snapshots.difference(), target, lister if not old else None, keys)
     except UserError as error:
         raise UserError(f"{error.problem} Your edits are in {work}/src.", error.fix) from error
     remove_tree(work)
+
+
+def _where_to_list(spec: DebugSpec, workspace: Path) -> tuple[Path, list[str]]:
+    """Returns the file and the keys under which a new patch comes after all the others."""
+    source, recipe = spec.build.source, Path(spec.build.source.origin)
+    all_own = all(Path(patch.name).is_relative_to(recipe.parent) for patch in source.patches)
+    if spec.in_main_workspace and all_own:
+        vendor = last_list(workspace, recipe, spec.vendor)
+        return workspace / recipe, ["vendors", vendor] if vendor else []
+    if not spec.stack_file:
+        raise UserError(
+            f"both {recipe} and this image are verlforge's own.",
+            f"extend the image in a stack of yours, and run @verlforge//{recipe.parent}:"
+            "main/STACK.patch. That lists the patch in your stack.",
+        )
+    return workspace / spec.stack_file, ["recipes", recipe.parent.name]
 
 
 def last_list(workspace: Path, recipe: Path, vendor: str) -> str | None:
@@ -109,9 +122,9 @@ def _edit(command: Sequence[str], source: Path) -> None:
         )
 
 
-def _save(difference: bytes, target: Path, unlisted_in: Path | None, vendor: str | None) -> None:
+def _save(difference: bytes, target: Path, unlisted_in: Path | None, keys: list[str]) -> None:
     if not difference:
-        hint = "" if unlisted_in else f" To drop {target.name}, take it out of the recipe."
+        hint = "" if unlisted_in else f" To drop {target.name}, take it off `patches`."
         print(f"The source is as it was before the patch, so nothing is written.{hint}")
         return
     old = target.read_bytes() if target.exists() else b""
@@ -122,6 +135,6 @@ def _save(difference: bytes, target: Path, unlisted_in: Path | None, vendor: str
     if recipe := unlisted_in:
         content = recipe.read_bytes()
         encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
-        text = with_patch(content.decode(encoding), f"patches/{target.name}", vendor)
+        text = with_patch(content.decode(encoding), f"patches/{target.name}", keys)
         write_atomically(recipe, text.encode(encoding))
         print(f"Listed it in {recipe}.")

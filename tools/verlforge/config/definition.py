@@ -11,13 +11,10 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from verlforge.config.lineage import IMAGES as IMAGES  # TEMP
-from verlforge.config.lineage import LOCK_FILE as LOCK_FILE
 from verlforge.config.lineage import StackLocation, combined, lineage, own_stack_names
-from verlforge.config.lineage import load_stack_file as load_stack_file
-from verlforge.config.lineage import stack_names as stack_names
 from verlforge.config.native import (
     THIRD_PARTY,
+    extras_in,
     folder_requires,
     load_project,
     load_recipe,
@@ -212,18 +209,17 @@ def _recipes(
 
 
 def _projects(stack: Stack, requirements: Requirements, stack_file: Path) -> dict[str, Project]:
-    """A project may require further projects of the workspace."""
-    labels = [*filter(is_label, stack.native), *_project_labels(requirements)]
+    """A project may require further projects of the workspace, and their extras."""
     projects: dict[str, Project] = {}
-    for label in labels:
-        if label not in projects:
-            projects[label] = load_project(label, stack.python_version, stack_file)
-            labels += _project_labels(projects[label].requirements)
-    return projects
-
-
-def _project_labels(requirements: Requirements) -> list[str]:
-    return ["//" + "/".join(project.folder.parts) for project in requirements.projects]
+    while True:
+        asked = sum((project.requirements for project in projects.values()), requirements)
+        labels = [*filter(is_label, stack.native)]
+        labels += ["//" + "/".join(project.folder.parts) for project in asked.projects]
+        extras = extras_in([*stack.wheels, *(line.text for line in asked.wheels)]) if labels else {}
+        found = {at: load_project(at, stack.python_version, stack_file, extras) for at in labels}
+        if found == projects:
+            return projects
+        projects = found
 
 
 def _check_native_packages(definition: Definition) -> None:
@@ -271,6 +267,7 @@ def _what_is_asked(requirements: Requirements) -> dict[str, Any]:
         "exclude": requirements.exclude,
         "without_requirements": requirements.without_requirements,
         "hashes": requirements.hashes,
+        "index_of": {name: line.text for name, line in requirements.index_of.items()},
     }
     return {key: value for key, value in asked.items() if value}
 

@@ -1,7 +1,10 @@
 """Reads what a stack lists under `native`: recipes, and projects of the workspace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from verlforge.config.includes import load_with_includes
 from verlforge.config.recipe import IncludedRecipe, Recipe
@@ -34,13 +37,29 @@ def load_recipe(file: Path, stack_file: Path) -> Recipe:
     return load_with_includes(file, Recipe, IncludedRecipe, "docs/native-packages.md")
 
 
-def load_project(label: str, python: str, stack_file: Path) -> Project:
+def load_project(
+    label: str, python: str, stack_file: Path, extras: Mapping[str, set[str]]
+) -> Project:
+    """`extras` has the extras that are asked for, by package. Only their requirements are read."""
     if not watched(folder := path_of(label)).is_dir():
         raise UserError(
             f"{stack_file}: native: the workspace has no folder {folder}.",
             "name the folder that holds the project's pyproject.toml, as in //rewards.",
         )
-    return read_project(folder, python)
+    plain = read_project(folder, python, [])
+    return (
+        read_project(folder, python, sorted(extras[plain.name]))
+        if extras.get(plain.name)
+        else plain
+    )
+
+
+def extras_in(requirements: Iterable[str]) -> dict[str, set[str]]:
+    extras: dict[str, set[str]] = {}
+    for requirement in map(Requirement, requirements):
+        names = map(canonicalize_name, requirement.extras)
+        extras.setdefault(canonicalize_name(requirement.name), set()).update(names)
+    return extras
 
 
 def folder_requires(recipe: Recipe, recipe_file: Path) -> list[str] | None:

@@ -1,19 +1,22 @@
-"""Adds a patch to a recipe's text, and leaves its comments and layout as they are."""
+"""Adds a patch to a recipe's or a stack's text, and leaves its comments and layout as they are."""
 
 import re
+from collections.abc import Sequence
 
 import yaml
 
 from verlforge.config.yaml_lines import quoted
 
+_LEADING_KEYS = ("format", "extends", "source")
 
-def with_patch(text: str, patch: str, vendor: str | None) -> str:
-    """Appends the patch to the vendor's own list or, with no vendor, to the common list."""
+
+def with_patch(text: str, patch: str, below: Sequence[str] = ()) -> str:
+    """Appends the patch to the list `patches` of the mapping that the keys `below` lead to."""
     if not re.fullmatch(r"\w[\w./+-]*", patch) or yaml.safe_load(patch) != patch:
         patch = quoted(patch)
     node = yaml.compose(text, Loader=yaml.SafeLoader)
     newline = "\r\n" if "\r\n" in text else "\n"
-    keys = ["vendors", vendor, "patches"] if vendor else ["patches"]
+    keys = [*below, "patches"]
     while isinstance(node, yaml.MappingNode) and node.value:
         key = keys.pop(0)
         if not (values := [value for name, value in node.value if name.value == key]):
@@ -40,7 +43,7 @@ def _with_entry(text: str, mapping: yaml.MappingNode, entry: str, newline: str) 
     first = mapping.value[0][0].start_mark
     if mapping.flow_style:
         return _inserted(text, first.index, f"{entry}, ")
-    following = [key for key, _ in mapping.value if key.value not in ("format", "source")]
+    following = [key for key, _ in mapping.value if key.value not in _LEADING_KEYS]
     line = f"{' ' * first.column}{entry}{newline}"
     if not following:
         return text + newline * (not text.endswith("\n")) + line

@@ -58,6 +58,7 @@ class Contribution:
             projects=kept(listed.projects, lambda each: self._names("native", f"//{each.folder}")),
             without_requirements=kept(listed.without_requirements, lambda text: {text}),
             hashes={key: hashes for key, hashes in listed.hashes.items() if key not in gone},
+            index_of={key: index for key, index in listed.index_of.items() if key not in gone},
         )
         return Contribution(
             self.location, stack.model_copy(update=changes), requirements, self.python
@@ -68,7 +69,7 @@ class Contribution:
         if not key.startswith("native"):
             return {name_in(text)}
         if is_label(text):
-            return {text, load_project(text, self.python, stack_file).name}
+            return {text, load_project(text, self.python, stack_file, {}).name}
         [(folder, file)] = recipe_files([text]).items()
         return {name_in(folder), load_recipe(file, stack_file).source.name}
 

@@ -1,15 +1,17 @@
 """Gathers what an image asks of the Python indexes, from its stack and the files that it names."""
 
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
 from verlforge.config.definition import Definition
+from verlforge.config.native import extras_in
 from verlforge.config.removal import name_in
-from verlforge.config.requirements.model import Line
+from verlforge.config.requirements.model import Line, Requirements
 from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import IMAGE_SET, Lock
-from verlforge.lock.direct import DirectSources
+from verlforge.lock.direct import DirectSources, Needs
 from verlforge.lock.native import NativePackage
 from verlforge.lock.provided import Provided
 from verlforge.lock.wheels import WheelRequest
@@ -25,20 +27,29 @@ def image_request(
     stack, origin = definition.stack, str(definition.stack_file)
     listed = definition.requirements
     everything = sum((project.requirements for project in definition.projects.values()), listed)
-    _check_indexes(definition, everything.indexes)
-    lines = [*(Line(text, origin) for text in stack.wheels), *listed.wheels]
-    wheels = [text for line in lines for text in direct.pinned([line.text], line.origin)]
-    built = [direct.with_pinned_requirements(p.provided, p.origin) for p in native if p.provided]
+    _check_indexes(definition, everything, direct.default_index)
     exclude = [*stack.exclude, *everything.exclude]
+    overrides = _overrides(stack.overrides, everything.overrides)
+    alone = [*stack.without_requirements, *everything.without_requirements]
+    needs = Needs(
+        extras_in([*stack.wheels, *(line.text for line in everything.wheels)]),
+        set(map(name_in, [*exclude, *overrides])),
+        set(map(name_in, alone)),
+    )
+    lines = [*(Line(text, origin) for text in stack.wheels), *listed.wheels]
+    wheels = [direct.pinned(line.text, line.origin, needs) for line in lines]
+    built = [
+        direct.with_pinned_requirements(p.provided, p.origin, needs) for p in native if p.provided
+    ]
     _warn_of_idle_exclusions(definition, from_conda)
     return WheelRequest(
         origin,
         wheels,
         [*from_conda, *built],
         [*stack.constraints, *(line.text for line in everything.constraints)],
-        _overrides(stack.overrides, everything.overrides),
+        overrides,
         [name for name in exclude if canonicalize_name(name) not in {p.name for p in built}],
-        [*stack.without_requirements, *everything.without_requirements],
+        alone,
         kept.files(IMAGE_SET, "wheel", "sdist"),
         hashes=everything.hashes,
         offered=[project.provided for project in direct.git.values()],
@@ -54,16 +65,29 @@ def _overrides(of_stack: Sequence[str], of_files: Sequence[Line]) -> list[str]:
     return [*of_stack, *(line.text for line in of_files if name_in(line.text) not in taken)]
 
 
-def _check_indexes(definition: Definition, named: Sequence[Line]) -> None:
-    declared = {index.url.rstrip("/") for index in definition.stack.indexes.values()}
-    for line in named:
-        if line.text.rstrip("/") not in declared:
+def _check_indexes(definition: Definition, asked: Requirements, default: str) -> None:
+    """A file that was written behind a mirror of PyPI names that mirror, which needs no entry."""
+    declared = {_location(index.url): index for index in definition.stack.indexes.values()}
+    for line in asked.indexes:
+        if _location(line.text) not in (*declared, _location(default)):
             raise UserError(
                 f"{line.origin} names the index {line.text}, and {definition.stack_file} does not "
                 "say which packages come from it.",
                 f'add `indexes: {{NAME: {{url: "{line.text}", packages: [PATTERN]}}}}` to the '
                 "stack, as docs/indexes.md shows.",
             )
+    for name, line in asked.index_of.items():
+        if (index := declared.get(_location(line.text))) and not index.pattern_for(name):
+            raise UserError(
+                f"{line.origin} takes {name} from {line.text}, and {definition.stack_file} would "
+                "take it from another index.",
+                f"add {name} to that index's `packages` under `indexes`.",
+            )
+
+
+def _location(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.netloc.rpartition("@")[2].lower(), parts.path.rstrip("/")
 
 
 def _warn_of_idle_exclusions(definition: Definition, from_conda: Sequence[Provided]) -> None:

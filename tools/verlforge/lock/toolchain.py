@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from verlforge.config.apt import Apt
-from verlforge.config.definition import LOCK_FILE, digest_of
+from verlforge.config.definition import digest_of
 from verlforge.config.fields import CondaRequest, DebRequest
+from verlforge.config.lineage import LOCK_FILE
 from verlforge.config.yaml_file import Format, Model, load_yaml
 from verlforge.core import process
 from verlforge.core.errors import report

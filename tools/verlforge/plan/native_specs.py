@@ -96,3 +96,5 @@ class DebugSpec:
     build: Build
     vendor: str
     in_main_workspace: bool
+    stack_file: str = ""
+    """The stack that the build is for, if it is the main workspace's."""

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from verlforge.config.definition import IMAGES, load_definition
+from verlforge.config.definition import load_definition
+from verlforge.config.lineage import IMAGES
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.suite_lock import locked_source, read_suite_lock, requests_of
 from verlforge.config.suites import FileRecord, load_catalog
 from verlforge.config.test_files import find_tests
 from verlforge.config.verl_config import load_config
-from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
+from verlforge.config.workspace import VERLFORGE, inside, is_borrowed, watched_paths
 from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.lockfile import IMAGE_SET
 from verlforge.plan.checkouts import configured_checkouts
@@ -190,7 +191,7 @@ def main() -> None:
     if is_another:
         with inside(VERLFORGE):
             plans["verlforge"] = _plan({})
-    print(json.dumps(plans))
+    print(json.dumps({**plans, "watched": watched_paths()}))
 
 
 if __name__ == "__main__":
