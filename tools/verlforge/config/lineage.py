@@ -97,7 +97,15 @@ def _with_labels(own: StackFile, location: StackLocation) -> StackFile:
     def label(text: str, key: str) -> str:
         return as_label(text, location.stack_file.parent, f"{location.position_of(key)}: {key}")
 
+    def source(text: str) -> str:
+        path = text if text.startswith("@") else label(text, "copy")
+        return text if ":" in text else path  # With a colon, it may name a target.
+
     changes = {
+        "copy": {
+            to: each.model_copy(update={"source": source(each.source)})
+            for to, each in own.copy.items()
+        },
         "native": [label(text, "native") if is_label(text) else text for text in own.native],
         "requirements": [
             each.model_copy(update={"file": label(each.file, "requirements")})
@@ -120,4 +128,7 @@ def combined(files: Sequence[StackFile], stack_file: Path) -> Stack:
     for inherited in layers[:-1]:
         for waiver in inherited.get("audit", {}).get("waivers", []):
             waiver["optional"] = True  # A stack cannot remove a waiver that it inherits.
+    for number, layer in enumerate(layers):
+        if any("entrypoint" in later for later in layers[number + 1 :]):
+            layer.pop("cmd", None)  # It was meant for another entry point.
     return combine(layers, Stack, stack_file)

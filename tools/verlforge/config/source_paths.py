@@ -7,11 +7,23 @@ from typing import Annotated
 from verlforge.config.fields import matching
 from verlforge.core.errors import UserError
 
+_PATH = r"//[^:\\\n]*(:[^:\\\n]+)?|[^/@:~\\\n][^:\\\n]*"
+_PART = r"(?!\.+(/|:|$))[A-Za-z0-9_.+=,@~-]+"
+_PARTS = f"{_PART}(/{_PART})*"
+_REPOSITORY = r"@@?[A-Za-z_][A-Za-z0-9_.+~-]*"
+TARGET_LABEL = f"({_REPOSITORY})?//({_PARTS}|({_PARTS})?:{_PARTS})|{_REPOSITORY}"
+"""What Bazel surely accepts. One malformed label would break the targets of every image."""
 SourcePath = Annotated[
     str,
     matching(
-        r"//[^:\\\n]*(:[^:\\\n]+)?|[^/@:~\\\n][^:\\\n]*",
-        "a path relative to the stack's folder, or a label of this workspace such as //:FILE",
+        _PATH, "a path relative to the stack's folder, or a label of this workspace such as //:FILE"
+    ),
+]
+SourcePathOrLabel = Annotated[
+    str,
+    matching(
+        f"{_PATH}|{TARGET_LABEL}",
+        "a path relative to the stack's folder, or a label such as //FOLDER or //PACKAGE:TARGET",
     ),
 ]
 

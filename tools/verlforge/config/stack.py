@@ -1,5 +1,6 @@
 """The stack file: what goes into one image."""
 
+import warnings
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
@@ -7,6 +8,15 @@ from pydantic import model_validator
 from verlforge.config.apt import Apt
 from verlforge.config.architectures import EXAMPLES, Architectures, vendor_of
 from verlforge.config.audit import AuditSettings
+from verlforge.config.dockerfile_keys import (
+    Copy,
+    Destination,
+    Port,
+    Signal,
+    StampedText,
+    Step,
+    User,
+)
 from verlforge.config.fields import (
     CondaRequest,
     DebRequest,
@@ -43,6 +53,8 @@ _Native = Annotated[
     ),
 ]
 _Removed = Annotated[str, matching(rf"\w[\w.+-]*|{_PROJECT}", "a package's name, with no version")]
+# The key `copy` hides a deprecated method of pydantic's, which nothing here calls.
+warnings.filterwarnings("ignore", 'Field name "copy" in "StackFile" shadows', UserWarning)
 
 
 class Base(Model):
@@ -121,11 +133,23 @@ class StackFile(Includer):
     env: dict[Variable, str] = {}
     workdir: ImagePath | None = None
     cmd: list[str] | None = None
+    entrypoint: list[str] | None = None
+    """Setting it resets an inherited `cmd`. An empty list clears the base's entry point."""
+    user: User | None = None
+    expose: list[Port] = []
+    volumes: list[ImagePath] = []
+    stop_signal: Signal | None = None
     labels: dict[str, str] = {}
+    stamped_labels: dict[str, StampedText] = {}
+    """Labels that are set only under --stamp, with each {KEY} from Bazel's workspace status."""
     files: dict[ImagePath, str] = {}
     """Small text files to add, by path. One that starts with `#!` is executable."""
     links: dict[ImagePath, str] = {}
     """Symbolic links to add: path and target."""
+    copy: dict[Destination, Copy] = {}  # type: ignore[assignment]
+    """Files and folders of the workspace, and the outputs of targets, by destination."""
+    run: list[Step] = []
+    """Commands that run in the image after everything else is in it. Each makes a layer."""
     prune: list[PruneRule] = []
     layers: dict[Name, list[str]] = {}
     """Layers of your own: a name and patterns of package names. The first match wins."""
