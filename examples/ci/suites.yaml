@@ -1,5 +1,5 @@
 format: 1
-images: {cpu: team, rocm: rocm_gfx942, cuda: cuda_sm90}
+images: {cpu: team}
 
 files:
   test_function_tool_on_cpu.py: {cases: 32}
@@ -7,3 +7,4 @@ files:
 
 own_files:
   test_additions.py: {cases: 2}
+  test_grpo.py: {cpus: 2, memory_gb: 10, timeout: long, slow: true}

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -113,8 +114,22 @@ def without(lock, name):
 def test_what_is_verlforges_own_is_not_written_to(space):
     output = space.bazel("run", "@verlforge//tools:lock", "--", "cpu", succeeds=False)
     assert "cpu uses verlforge's own images/cpu/lock.json" in output
-    output = space.bazel("run", "@verlforge//third_party/verl:main/team.patch", "x", succeeds=False)
-    assert "copy its folder into your third_party/" in output
+    output = space.bazel("run", "@verlforge//third_party/verl:cpu.patch", "x", succeeds=False)
+    assert "extend the image in a stack of yours" in output
+
+
+def test_their_stack_patches_one_of_our_packages_with_no_copy_of_it(space):
+    edit = ["x", "sh", "-c", "echo 'PATCHED = 7' >> src/qwen_vl_utils/__init__.py"]
+    space.bazel("run", "@verlforge//third_party/qwen_vl_utils:main/team.patch", "--", *edit)
+    assert (space.folder / "images/team/patches/x.patch").is_file()
+    space.bazel("build", "@verlforge//third_party/qwen_vl_utils:main/team")
+    [wheel] = space.folder.glob("bazel-bin/external/*/third_party/qwen_vl_utils/main/team/*.whl")
+    with zipfile.ZipFile(wheel) as built:
+        assert built.read("qwen_vl_utils/__init__.py").endswith(b"PATCHED = 7\n")
+
+
+def test_the_example_runs_grpo_with_its_own_reward_package(space):
+    assert "1 test passes" in space.bazel("test", "//ci:verl_slow")
 
 
 def test_a_stack_of_theirs_may_have_the_name_of_one_of_ours(space):

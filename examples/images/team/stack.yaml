@@ -1,5 +1,5 @@
 format: 1
 extends: cpu
-description: verlforge's CPU image with a wheel and a patched package of our own
+description: verlforge's CPU image with a wheel, a patched package and the team's reward code
 wheels: [humanize]
-native: [polyleven]
+native: [polyleven, //rewards]

@@ -43,7 +43,8 @@ class DirectSources:
         if "@" not in text or not (link := (requirement := Requirement(text)).url):
             return text
         if not target.applies(requirement.marker, self._uv.python, origin, sorted(extras)):
-            return text
+            # uv parses even a URL that it does not need, and knows no git:// protocol.
+            return text.replace("git+git://", "git+https://")
         self._pin(canonicalize_name(requirement.name), link, origin, needs)
         requirement.url = None
         return str(requirement)
