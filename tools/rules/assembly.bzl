@@ -1,7 +1,7 @@
 """The rules that turn layers into an image."""
 
 load(":actions.bzl", "paths_of", "program", "run_step")
-load(":layers.bzl", "listings_of")
+load(":layers.bzl", "layer_files", "listings_of", "with_accounts")
 load(":providers/base_image_info.bzl", "BaseImageInfo")
 load(":providers/image_info.bzl", "ImageInfo")
 load(":providers/layer_info.bzl", "LayerInfo")
@@ -15,6 +15,10 @@ def _check_layers(ctx):
     output = ctx.actions.declare_file(ctx.label.name + "/checked")
     listings = listings_of(ctx.attr.layers)
     used_patterns = [file for layer in ctx.attr.layers for file in layer[LayerInfo].used_patterns]
+    by_role = [layer[LayerInfo].listings for layer in ctx.attr.layers]
+    users = json.decode(ctx.attr.named_users)
+    accounts = layer_files(with_accounts(ctx.attr.layers) if users.get("user") else [])
+    own = [each["own"].path for each in by_role if "own" in each]
     run_step(
         ctx,
         ctx.attr._layer,
@@ -24,17 +28,28 @@ def _check_layers(ctx):
             "output": output.path,
             "prune_patterns": ctx.attr.prune_patterns,
             "stack_file": ctx.attr.stack_file,
-            "top": ctx.attr.layers[-1][LayerInfo].listings["top"].path,
+            "top": [each["top"].path for each in by_role if "top" in each][0],
             "used_patterns": paths_of(used_patterns),
+            "users": users | {"layers": accounts.spec, "listings": own} if users else None,
         },
-        listings.files + used_patterns,
+        listings.files + used_patterns + accounts.files,
         [output],
         mnemonic = "CheckLayers",
         progress_message = "Checking that no two packages of {} own one path".format(ctx.attr.image),
     )
     return output
 
+def _status_files(ctx, labels):
+    """Bazel keeps the keys that start with STABLE_, and three of its own, apart from the rest."""
+    texts = " ".join([label["text"] for label in labels.values()])
+    for stable in ["{STABLE_", "{BUILD_EMBED_LABEL}", "{BUILD_HOST}", "{BUILD_USER}"]:
+        texts = texts.replace(stable, "")
+    return ([ctx.info_file] if labels else []) + ([ctx.version_file] if "{" in texts else [])
+
 def _image_parts_impl(ctx):
+    settings = json.decode(ctx.attr.config)
+    stamped = json.decode(ctx.attr.stamped_labels) if ctx.attr.stamp else {}
+    status_files = _status_files(ctx, stamped)
     layers = [each for target in ctx.attr.layers for each in target[LayerInfo].blobs]
     base_config = [ctx.attr.base[BaseImageInfo].config] if ctx.attr.base else []
     config, manifest, description = [ctx.actions.declare_file("{}/{}.json".format(ctx.label.name, name)) for name in ("config", "manifest", "image")]
@@ -46,11 +61,12 @@ def _image_parts_impl(ctx):
         "manifest",
         {
             "base_config": base_config[0].path if base_config else None,
-            "config": json.decode(ctx.attr.config),
+            "config": settings,
             "descriptors": paths_of(descriptors),
             "outputs": paths_of(outputs),
+            "stamp": {"labels": stamped, "status_files": paths_of(status_files)} if stamped else None,
         },
-        descriptors + base_config + [_check_layers(ctx)],
+        descriptors + base_config + status_files + [_check_layers(ctx)],
         outputs.values(),
         mnemonic = "ImageManifest",
         progress_message = "Writing the manifest of " + ctx.attr.image,
@@ -58,9 +74,12 @@ def _image_parts_impl(ctx):
 
     def describe(path):
         described = [{"blob": getattr(layer.blob, path), "descriptor": getattr(layer.descriptor, path)} for layer in layers]
-        return {"config": getattr(config, path), "layers": described, "manifest": getattr(manifest, path), "name": ctx.attr.image}
+        own = {"entrypoint": settings.get("Entrypoint") or [], "user": settings.get("User") or ""}
+        return own | {"config": getattr(config, path), "layers": described, "manifest": getattr(manifest, path), "name": ctx.attr.image}
 
     ctx.actions.write(description, json.encode(describe("short_path")))
+    for warning in ctx.attr.warnings:
+        print("warning: " + warning)  # buildifier: disable=print
     files = [manifest, config] + descriptors + [layer.blob for layer in layers]
     return [
         DefaultInfo(files = depset([description]), runfiles = ctx.runfiles(files)),
@@ -74,10 +93,14 @@ image_parts = rule(
         "base": attr.label(doc = "The base image, if there is one.", providers = [BaseImageInfo]),
         "config": attr.string(doc = "What the stack sets of the OCI configuration, as JSON.", mandatory = True),
         "image": attr.string(doc = "The image's name.", mandatory = True),
-        "layers": attr.label_list(doc = "Bottom first. The last is a `top_layer`.", providers = [LayerInfo]),
+        "layers": attr.label_list(doc = "Bottom first. One is a `top_layer`.", providers = [LayerInfo]),
+        "named_users": attr.string(doc = "The names of users that the image must know, as JSON.", default = "{}"),
         "notice": attr.string(doc = "The stack's `notice`."),
         "prune_patterns": attr.string_list(doc = "The stack's own `prune` patterns, each of which must match a file."),
         "stack_file": attr.string(doc = "The file that errors tell the user to edit."),
+        "stamp": attr.bool(doc = "Whether the build has --stamp."),
+        "stamped_labels": attr.string(doc = "The stack's `stamped_labels`, as JSON.", default = "{}"),
+        "warnings": attr.string_list(doc = "What the stack probably does not mean. The build prints each one."),
         "_layer": program("layer"),
         "_oci": program("oci"),
     },

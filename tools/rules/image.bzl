@@ -35,7 +35,11 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
 
     parts, sbom, settings = name + ".parts", name + ".sbom", name + ".audit_settings"
     labels = {"base": plan["base"] and shared_label(plan["base"]), "layers": [shared_label(layer) for layer in plan["layers"]]}
-    image_parts(name = parts, image = name, **(plan["parts"] | labels | common))
+    stamp = False
+    if json.decode(plan["parts"]["stamped_labels"]):
+        native.config_setting(name = name + ".stamping", values = {"stamp": "1"})
+        stamp = select({name + ".stamping": True, "//conditions:default": False})
+    image_parts(name = parts, image = name, stamp = stamp, **(plan["parts"] | labels | common))
     image_layout(name = name, parts = parts, **common)
     image_digest(name = name + ".digest", parts = parts, **common)
     built = {shared_label(label): package for package, label in plan["built"].items()}

@@ -9,18 +9,32 @@ load(":root.bzl", "BASE_ATTRIBUTES", "base_spec")
 visibility("//...")
 
 _PROGRAM = {"_layer": program("layer")}
-_BELOW = {"below": attr.label_list(doc = "The layers under this one, bottom first.", providers = [LayerInfo])}
+BELOW = {"below": attr.label_list(doc = "The layers under this one, bottom first.", providers = [LayerInfo])}
 
 def _output(ctx, name):
     return ctx.actions.declare_file("{}/{}".format(ctx.label.name, name))
 
-def _pack(ctx, name, step, spec, inputs, more_outputs = [], **kwargs):
+def pack_layer(ctx, name, step, spec, inputs, more_outputs = [], **kwargs):
+    """Runs one step of the rule's `_layer` program, and gives the layer's three files."""
     outputs = {"blob": _output(ctx, "layer.tar.gz"), "descriptor": _output(ctx, "descriptor.json"), "listing": _output(ctx, "files.jsonl")}
     run_step(ctx, ctx.attr._layer, step, spec | {"name": name, "outputs": paths_of(outputs)}, inputs, outputs.values() + more_outputs, **kwargs)
     return struct(**outputs)
 
-def _providers(layer, listings, below = [], used_patterns = []):
+def layer_providers(layer, listings, below = [], used_patterns = []):
+    """Gives what a layer's rule returns."""
     return [DefaultInfo(files = depset([layer.blob])), LayerInfo(blobs = below + [layer], listings = listings, used_patterns = used_patterns)]
+
+def layer_files(layers):
+    """Gives the `spec` from which these layers can be unpacked, and its `files`."""
+    blobs = [each for target in layers for each in target[LayerInfo].blobs]
+    return struct(
+        spec = [{"blob": each.blob.path, "descriptor": each.descriptor.path} for each in blobs],
+        files = [file for each in blobs for file in (each.blob, each.descriptor)],
+    )
+
+def with_accounts(layers):
+    """Leaves out the layers of Python packages, which are large and hold no /etc/passwd."""
+    return [layer for layer in layers if "python" not in layer[LayerInfo].listings]
 
 def listings_of(layers):
     """Gives the `spec` that names these layers' file lists by role, and those `files`."""
@@ -35,7 +49,7 @@ def _package_layer_impl(ctx):
         for target, settings in zip(ctx.attr.packages, json.decode(ctx.attr.settings))
     ]
     root = ctx.attr.bytecode_root[BuildRootInfo] if ctx.attr.bytecode_root else None
-    layer = _pack(
+    layer = pack_layer(
         ctx,
         ctx.attr.title,
         "packages",
@@ -45,7 +59,7 @@ def _package_layer_impl(ctx):
         mnemonic = "PackLayer",
         progress_message = "Packing layer " + ctx.attr.title,
     )
-    return _providers(layer, {"system" if ctx.attr.system else "python": layer.listing}, used_patterns = [used_patterns])
+    return layer_providers(layer, {"system" if ctx.attr.system else "python": layer.listing}, used_patterns = [used_patterns])
 
 package_layer = rule(
     doc = "A layer of downloaded or built packages.",
@@ -65,7 +79,7 @@ def _base_layers_impl(ctx):
     for number, (blob, text) in enumerate(zip(blobs, ctx.attr.descriptors)):
         below.append(struct(blob = blob, descriptor = _output(ctx, "base-{}.descriptor.json".format(number))))
         ctx.actions.write(below[-1].descriptor, text)
-    layer = _pack(
+    layer = pack_layer(
         ctx,
         "replaced",
         "whiteouts",
@@ -75,7 +89,7 @@ def _base_layers_impl(ctx):
         mnemonic = "ReadBase",
         progress_message = "Reading the base image",
     )
-    return _providers(layer, {"base": listing, "replaced": layer.listing}, below)
+    return layer_providers(layer, {"base": listing, "replaced": layer.listing}, below)
 
 base_layers = rule(
     doc = "A base image's own layers, and one more that hides the packages which the stack replaces.",
@@ -84,27 +98,27 @@ base_layers = rule(
 )
 
 def _dpkg_layer_impl(ctx):
-    below = [each for target in ctx.attr.below for each in target[LayerInfo].blobs]
+    below = layer_files(ctx.attr.below)
     keys = {name: target[DefaultInfo].files.to_list()[0] for target, name in ctx.attr.keys.items()}
-    layer = _pack(
+    layer = pack_layer(
         ctx,
         "dpkg",
         "system",
         {
             "apt_sources": [source | {"key": source["key"] and keys[source["key"]].path} for source in json.decode(ctx.attr.apt_sources)],
             "debs": paths_of(ctx.files.debs),
-            "layers": [{"blob": each.blob.path, "descriptor": each.descriptor.path} for each in below],
+            "layers": below.spec,
         },
-        ctx.files.debs + keys.values() + [file for each in below for file in (each.blob, each.descriptor)],
+        ctx.files.debs + keys.values() + below.files,
         mnemonic = "ConfigureDebs",
         progress_message = "Configuring {} debs".format(len(ctx.files.debs)),
     )
-    return _providers(layer, {"dpkg": layer.listing})
+    return layer_providers(layer, {"dpkg": layer.listing})
 
 dpkg_layer = rule(
     doc = "What dpkg and the debs' scripts add to the unpacked debs.",
     implementation = _dpkg_layer_impl,
-    attrs = _PROGRAM | _BELOW | {
+    attrs = _PROGRAM | BELOW | {
         "apt_sources": attr.string(doc = "The archives that the image's apt uses, as a JSON list.", default = "[]"),
         "debs": attr.label_list(doc = "The debs to configure."),
         "keys": attr.label_keyed_string_dict(doc = "The archives' keys, each with its name in `apt_sources`."),
@@ -113,12 +127,15 @@ dpkg_layer = rule(
 
 def _top_layer_impl(ctx):
     listings = listings_of(ctx.attr.below)
-    spec = json.decode(ctx.attr.settings) | {"listings": listings.spec}
-    layer = _pack(ctx, "top", "top", spec, listings.files, mnemonic = "TopLayer", progress_message = "Packing the top layer")
-    return _providers(layer, {"top": layer.listing})
+    spec = json.decode(ctx.attr.settings) | {"listings": listings.spec, "positions": json.decode(ctx.attr.positions)}
+    layer = pack_layer(ctx, "top", "top", spec, listings.files, mnemonic = "TopLayer", progress_message = "Packing the top layer")
+    return layer_providers(layer, {"top": layer.listing})
 
 top_layer = rule(
     doc = "The stack's own files and links, and the folders whose owners or modes must be restored.",
     implementation = _top_layer_impl,
-    attrs = _PROGRAM | _BELOW | {"settings": attr.string(doc = "The files, links, working directory and PATH, as JSON.")},
+    attrs = _PROGRAM | BELOW | {
+        "positions": attr.string(doc = "The line of each path, for errors, as JSON.", default = "{}"),
+        "settings": attr.string(doc = "The files, links, working directory and PATH, as JSON."),
+    },
 )

@@ -10,6 +10,7 @@ load("@verlforge_stacks//:settings.bzl", "SHARED_PACKAGE")
 load(":download.bzl", "locked_file")
 load(":layers.bzl", "base_layers", "dpkg_layer", "package_layer", "top_layer")
 load(":native_build.bzl", "native_build")
+load(":own_layers.bzl", "copy_layer", "run_layer")
 load(":program.bzl", "action_program", "python_runtime")
 load(":root.bzl", "base_image", "build_root")
 
@@ -20,10 +21,12 @@ _RULES = {
     "BaseImage": base_image,
     "BaseLayers": base_layers,
     "BuildRoot": build_root,
+    "CopyLayer": copy_layer,
     "Download": locked_file,
     "DpkgLayer": dpkg_layer,
     "NativeBuild": native_build,
     "PackageLayer": package_layer,
+    "RunLayer": run_layer,
     "TopLayer": top_layer,
 }
 
@@ -36,6 +39,7 @@ _PROGRAMS = {
     "native": "native.actions",
     "oci": "oci.actions",
     "shard": "native.shard",
+    "step": "oci.steps.actions",
 }
 
 # buildifier: disable=unnamed-macro
@@ -52,7 +56,7 @@ def declare_shared_targets():
             module = "verlforge." + module,
             python = ":_program/python",
             # Rewording a message must neither download nor compile anything again.
-            strip_messages = name not in ("layer", "oci"),
+            strip_messages = name not in ("layer", "oci", "step"),
             **common
         )
     for name, (kind, attributes) in SHARED_TARGETS.items():

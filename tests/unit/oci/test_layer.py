@@ -124,8 +124,9 @@ def test_pruning_settles_a_conflict(tmp_path):
 
 def test_a_folder_may_not_replace_a_link(tmp_path):
     pack(tmp_path, "x", packages.deb(tmp_path, "a", {"opt/r": packages.symlink("/usr")}))
-    with pytest.raises(UserError, match=r"/opt/r: a_1_amd64\.deb and the stack"):
-        top(tmp_path, "x", files={"/opt/r/file": ""})
+    pack(tmp_path, "y", packages.deb(tmp_path, "b", {"opt/r/file": b""}))
+    with pytest.raises(UserError, match=r"/opt/r: a_1_amd64\.deb and b_1_amd64\.deb"):
+        top(tmp_path, "x", "y")
 
 
 def test_a_link_that_a_debs_script_made_is_neither_undone_nor_hidden(tmp_path):
@@ -133,8 +134,10 @@ def test_a_link_that_a_debs_script_made_is_neither_undone_nor_hidden(tmp_path):
     pack(tmp_path, "x", packages.deb(tmp_path, "a", {"var/lock": folder}))
     pack(tmp_path, "dpkg", packages.deb(tmp_path, "b", {"var/lock": packages.symlink("/run/lock")}))
     assert "var/lock" not in top(tmp_path, "x", dpkg=["dpkg"])
+    assert "run/lock/file" in top(tmp_path, "x", dpkg=["dpkg"], files={"/var/lock/file": ""})
+    pack(tmp_path, "y", packages.deb(tmp_path, "c", {"var/lock/file": b""}))
     with pytest.raises(UserError, match=r"files under /var/lock, which .* a link to /run/lock"):
-        top(tmp_path, "x", dpkg=["dpkg"], files={"/var/lock/file": ""})
+        top(tmp_path, "x", dpkg=["dpkg"], python=["y"])
 
 
 def test_a_prune_pattern_that_matches_nothing_fails(tmp_path):
@@ -238,6 +241,49 @@ def test_a_link_may_replace_a_base_images_folder(tmp_path, read_base):
 
 
 def test_a_folder_may_not_replace_a_base_images_link(tmp_path, read_base):
-    read_base({"bin": folder_of(0o755)}, {"bin": packages.symlink("usr/bin")})
-    with pytest.raises(UserError, match="files under /bin, which the base made a link to usr/bin"):
-        top(tmp_path, on_base=True, files={"/bin/tool": ""})
+    read_base({"bin": folder_of(0o755)}, dict.fromkeys(["bin", "b"], packages.symlink("usr/bin")))
+    assert "usr/bin/tool" in top(tmp_path, on_base=True, files={"/bin/tool": ""})
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", {"b/tool": b""}))
+    with pytest.raises(UserError, match="files under /b, which the base made a link to usr/bin"):
+        top(tmp_path, "x", on_base=True)
+
+
+@pytest.fixture
+def merged_usr(tmp_path):
+    files = {
+        "usr/bin/ls": b"",
+        "bin": packages.symlink("usr/bin"),
+        "loop": packages.symlink("loop"),
+    }
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", files))
+
+
+def test_files_links_and_the_workdir_follow_links(tmp_path, merged_usr):
+    files, links = {"/bin/tool": "", "/data/a": ""}, {"/bin/t": "tool", "/data": "/mnt"}
+    members = top(tmp_path, "x", files=files, links=links, workdir="/data/work")
+    assert {"usr/bin/tool", "usr/bin/t", "mnt/a", "mnt/work"} <= members.keys()
+    assert "bin" not in members and members["data"].issym()
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (
+            {"workdir": "/bin/ls"},
+            "s.yaml:3: /usr/bin/ls must be a folder, but it is a file from a_1",
+        ),
+        ({"workdir": "/a/b", "files": {"/a": ""}}, "s.yaml:3: /a must be a folder"),
+        ({"files": {"/bin/ls/x": ""}}, "/usr/bin/ls must be a folder"),
+        ({"files": {"/usr": ""}}, "/usr is a folder of the image"),
+        (
+            {"files": {"/bin/a": ""}, "links": {"/usr/bin/a": "b"}},
+            "s.yaml:4: /usr/bin/a is also set",
+        ),
+        ({"files": {"/loop/a": ""}}, "make a loop"),
+    ],
+)
+def test_a_path_that_cannot_be_what_the_stack_says_is_refused(
+    tmp_path, merged_usr, fields, message
+):
+    with pytest.raises(UserError, match=message):
+        top(tmp_path, "x", positions={"workdir": "s.yaml:3", "/bin/a": "s.yaml:4"}, **fields)

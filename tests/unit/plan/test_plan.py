@@ -134,10 +134,10 @@ def test_the_vendors_settings_are_merged_into_the_recipe():
 
 
 def test_variables_expand_in_order():
-    lock("env:\n  A: /a\n  PATH: ${A}/bin:${PATH}\n  C: $${A} $A")
+    lock("env:\n  A: /a\n  PATH: ${A}/bin:${PATH}\n  C: $${A} $A $$A $AB $ORIGIN $$X $")
     env = json.loads(plan().parts.config)["Env"]
     assert env[0].startswith("PATH=/a/bin:/opt/conda/bin:")
-    assert env[-1] == "C=${A} $A"
+    assert env[-1] == "C=${A} /a $A $AB $ORIGIN $$X $"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -17,6 +18,24 @@ def whiteout(path: str) -> Entry:
     """The entry with which a layer hides a file or folder of those below."""
     folder, name = posixpath.split(path)
     return file_entry(posixpath.join(folder, _WHITEOUT + name), b"")
+
+
+def hidden_by(path: str) -> str | None:
+    """Returns the path that a whiteout hides, or None for any other entry."""
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + name.removeprefix(_WHITEOUT) if name.startswith(_WHITEOUT) else None
+
+
+class OverlayWriter(TreeWriter):
+    """Writes one layer for an overlay mount, whose whiteouts are devices with the number 0."""
+
+    def write(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if hidden := hidden_by(entry.path):
+                self._make_folder(posixpath.dirname(hidden))
+                os.mknod(f"{self._base}/{hidden}", stat.S_IFCHR, 0)  # It needs no privilege.
+            else:
+                super().write([entry])
 
 
 class LayerStacker(TreeWriter):

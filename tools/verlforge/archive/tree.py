@@ -15,6 +15,11 @@ from verlforge.archive.entry import (
 )
 
 
+def unpacked_mode(mode: int, is_folder: bool) -> int:
+    """A tree has no setuid or setgid bit, and its owner can read and remove all of it."""
+    return mode & 0o1777 | 0o700 if is_folder else mode & 0o777 | 0o400
+
+
 class TreeWriter:
     """Gives the same tree for any user and umask, and never writes through a symlink."""
 
@@ -31,7 +36,7 @@ class TreeWriter:
             path = f"{self._base}/{entry.path}"
             if entry.kind is Kind.FOLDER:
                 self._make_folder(entry.path)
-                os.chmod(path, entry.mode & 0o1777 | 0o700)
+                os.chmod(path, unpacked_mode(entry.mode, True))
                 continue
             if entry.path in self._folders:
                 raise MalformedPackageError(f"/{entry.path} is a folder and also a file")
@@ -51,7 +56,7 @@ class TreeWriter:
         else:
             with open(path, "wb") as output:
                 output.writelines(entry.chunks)
-            os.chmod(path, entry.mode & 0o777 | 0o400)
+            os.chmod(path, unpacked_mode(entry.mode, False))
 
     def _make_folder(self, folder: str) -> None:
         if folder in self._folders:

@@ -3,9 +3,12 @@
 import os
 import posixpath
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from verlforge.oci import merged
 
 _MOST_LINKS = 40
 
@@ -30,11 +33,18 @@ class Files:
 
     def __init__(self, trees: Sequence[Path]) -> None:
         self.nodes: dict[str, Node] = {}
-        for tree in trees:
-            self.nodes.update(walk(str(tree)))
+        self._add("", merged.tops(trees))
         self._children: dict[str, list[str]] = {}
         for path in self.nodes:
             self._children.setdefault(posixpath.dirname(path), []).append(path)
+
+    def _add(self, folder: str, in_trees: Sequence[str]) -> None:
+        for name, found in merged.children(in_trees).items():
+            path, status = f"{folder}/{name}", os.lstat(found[0])
+            tree = sys.intern(found[0].removesuffix(path))
+            self.nodes[path] = Node(tree, status.st_mode, status.st_size)
+            if stat.S_ISDIR(status.st_mode):
+                self._add(path, found)
 
     def regular(self) -> Iterator[tuple[str, Node]]:
         return ((path, node) for path, node in self.nodes.items() if stat.S_ISREG(node.mode))

@@ -3,13 +3,15 @@
 import argparse
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings, revealed
 from verlforge.core.process import leave_interrupts_to_children
+from verlforge.oci.accounts import Account, Accounts
 from verlforge.oci.built import BuiltImage
-from verlforge.sandbox.gpus import find_gpus
+from verlforge.sandbox.gpus import Gpus, find_gpus
 from verlforge.sandbox.sandbox import Mount, Sandbox
 from verlforge.sandbox.store import Store
 
@@ -19,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-v", "--volume", action="append", default=[], metavar="HOST:IMAGE[:ro]")
     add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]")
     add("-w", "--workdir", help="default: the image's own")
-    add("-u", "--user", type=_user, default=(0, 0), metavar="UID[:GID]")
+    add("-u", "--user", type=_user, metavar="USER[:GROUP]", help="default: the stack's, or root")
+    add("--entrypoint", metavar="PROGRAM", help="in place of the stack's; '' runs none")
     add("--network", choices=("host", "none"), default="host")
     add("--read-only", action="store_true", help="allow writes only to /tmp and to volumes")
     add("--shm-size", type=_size, default=0, metavar="SIZE", help="of /dev/shm, such as 8g")
@@ -27,11 +30,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("program", metavar="COMMAND", nargs=argparse.REMAINDER, help="default: the image's own")
 
 
-def _user(text: str) -> tuple[int, int]:
-    uid, _, gid = text.partition(":")
-    if not (uid + gid).isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 1000 or 1000:1000")
-    return int(uid), int(gid or uid)
+def _user(text: str) -> str:
+    if not re.fullmatch(r"[^:\s]+(:[^:\s]+)?", text := text.removesuffix(":")):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a user such as app, 1000 or 1000:1000")
+    return text
+
+
+def _account(image: BuiltImage, given: str | None, trees: Sequence[Path]) -> Account:
+    if given and (numbers := re.fullmatch(r"(\d+)(?::(\d+))?", given)):
+        uid = int(numbers[1])
+        return Account(uid, int(numbers[2] or uid), "/tmp" if uid else "/root")
+    if not (user := given or image.user):
+        return Account(0, 0, "/root")
+    fix = "name a user of its /etc/passwd, or give numbers such as 1000:1000."
+    account = Accounts(trees).require(user, f"--user {user}", fix)
+    return account._replace(home="/tmp") if account.home == "/" else account
+
+
+def _command(image: BuiltImage, entrypoint: str | None, words: list[str]) -> list[str]:
+    """As in Docker, another entry point also drops the image's command."""
+    words = words[1:] if words[:1] == ["--"] else words
+    if entrypoint is None:
+        return [*image.entrypoint, *(words or image.settings()["Cmd"])] or ["/bin/bash"]
+    return [*filter(None, [entrypoint]), *words] or ["/bin/bash"]
 
 
 def _size(text: str) -> int:
@@ -53,8 +74,8 @@ def _volume(text: str) -> Mount:
     return Mount(path, target, writable=mode == "rw")
 
 
-def _environment(image: BuiltImage, uid: int, assignments: list[str]) -> dict[str, str]:
-    env = {"HOME": "/tmp" if uid else "/root", **image.env()}
+def _environment(image: BuiltImage, home: str, assignments: list[str]) -> dict[str, str]:
+    env = {"HOME": home, **image.env()}
     own = revealed(os.environ)
     for assignment in ["TERM", *assignments]:
         name, given, value = assignment.partition("=")
@@ -63,31 +84,35 @@ def _environment(image: BuiltImage, uid: int, assignments: list[str]) -> dict[st
     return env
 
 
+def _gpus(image: BuiltImage) -> Gpus:
+    vendor = image.settings()["Labels"]["verlforge.vendor"]
+    if not (gpus := find_gpus(vendor)).models:
+        raise UserError(
+            f"this machine has no GPU for the image's vendor, {vendor}.",
+            "check that nvidia-smi or rocm-smi lists a GPU, or leave out --gpus.",
+        )
+    gpus.check_devices()
+    return gpus
+
+
 def run(arguments: argparse.Namespace) -> int:
     image = BuiltImage.load(arguments.image)
-    command = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
-    uid, gid = arguments.user
-    env = _environment(image, uid, arguments.env)
     mounts = list(map(_volume, arguments.volume))
-    if arguments.gpus:
-        vendor = image.settings()["Labels"]["verlforge.vendor"]
-        if not (gpus := find_gpus(vendor)).models:
-            raise UserError(
-                f"this machine has no GPU for the image's vendor, {vendor}.",
-                "check that nvidia-smi or rocm-smi lists a GPU, or leave out --gpus.",
-            )
-        gpus.check_devices()
-        given = {assignment.partition("=")[0] for assignment in arguments.env}
-        own = {name: value for name, value in os.environ.items() if name not in given}
-        env, mounts = gpus.environment(env, own), [*gpus.mounts, *mounts]
     with Store(load_settings()) as store:
+        gpus = _gpus(image) if arguments.gpus else None
+        account = _account(image, arguments.user, trees := image.trees(store))
+        env = _environment(image, account.home, arguments.env)
+        if gpus:
+            given = {assignment.partition("=")[0] for assignment in arguments.env}
+            own = {name: value for name, value in os.environ.items() if name not in given}
+            env, mounts = gpus.environment(env, own), [*gpus.mounts, *mounts]
         sandbox = Sandbox(
-            image.trees(store),
+            trees,
             env=env,
             mounts=[Mount(store.scratch(), "/tmp", writable=True), *mounts],
             workdir=arguments.workdir or image.settings()["WorkingDir"],
-            uid=uid,
-            gid=gid,
+            uid=account.uid,
+            gid=account.gid,
             network=arguments.network == "host",
             read_only=arguments.read_only,
             ignore_chown=True,
@@ -95,6 +120,5 @@ def run(arguments: argparse.Namespace) -> int:
             shm_bytes=arguments.shm_size,
         )
         leave_interrupts_to_children()
-        return sandbox.run(
-            command or image.settings()["Cmd"] or ["/bin/bash"], capture=False
-        ).status
+        command = _command(image, arguments.entrypoint, arguments.program)
+        return sandbox.run(command, capture=False).status

@@ -97,13 +97,17 @@ def _with_labels(own: StackFile, location: StackLocation) -> StackFile:
     def label(text: str, key: str) -> str:
         return as_label(text, location.stack_file.parent, f"{location.position_of(key)}: {key}")
 
-    def source(text: str) -> str:
-        path = text if text.startswith("@") else label(text, "copy")
+    def source(to: str, text: str) -> str:
+        try:
+            path = text if text.startswith("@") else as_label(text, location.stack_file.parent, "")
+        except UserError as error:
+            where = f"{location.position_of('copy', to)}: copy"
+            raise UserError(where + error.problem, error.fix) from None
         return text if ":" in text else path  # With a colon, it may name a target.
 
     changes = {
         "copy": {
-            to: each.model_copy(update={"source": source(each.source)})
+            to: each.model_copy(update={"source": source(to, each.source)})
             for to, each in own.copy.items()
         },
         "native": [label(text, "native") if is_label(text) else text for text in own.native],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,8 @@ class BuiltImage(ImageFiles):
     def absolute(self) -> BuiltImage:
         """Returns a copy whose paths also work from another working directory."""
         layers = [LayerFiles(f.blob.absolute(), f.descriptor.absolute()) for f in self.layers]
-        return BuiltImage(self.name, self.manifest.absolute(), self.config.absolute(), layers)
+        manifest, config = self.manifest.absolute(), self.config.absolute()
+        return dataclasses.replace(self, manifest=manifest, config=config, layers=layers)
 
     def settings(self) -> dict[str, Any]:
         """Returns the OCI `config` object: Env, Cmd, WorkingDir and Labels."""

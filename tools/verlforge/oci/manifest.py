@@ -1,5 +1,6 @@
 """Writes an image's configuration, manifest and digest from its layers' descriptors alone."""
 
+import dataclasses
 import hashlib
 import json
 import time
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from verlforge.archive.entry import EPOCH
+from verlforge.oci.stamp import stamped_labels
 from verlforge.plan.image_specs import ImageSettings, ManifestSpec
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
@@ -29,11 +31,13 @@ def describe(content: bytes, media_type: str) -> dict[str, Any]:
 def _settings(inherited: dict[str, Any], own: ImageSettings) -> dict[str, Any]:
     """As in a Dockerfile, a setting that the stack leaves out comes from the base image."""
     assignments = [*(inherited.get("Env") or []), *own.Env]
+    added = {"ExposedPorts": own.ExposedPorts, "Volumes": own.Volumes}
     return {
         "WorkingDir": "/",
         "Cmd": [] if inherited.get("Entrypoint") else ["/bin/bash"],
         **{key: value for key, value in inherited.items() if value},
         **{key: value for key, value in vars(own).items() if value is not None},
+        **{key: (inherited.get(key) or {}) | more for key, more in added.items() if more},
         "Env": list({text.partition("=")[0]: text for text in assignments}.values()),
         "Labels": {
             **{k: v for k, v in (inherited.get("Labels") or {}).items() if k not in _OWN_LABELS},
@@ -48,12 +52,14 @@ def write_manifest(spec: ManifestSpec) -> None:
     inherited_ids = base.get("rootfs", {}).get("diff_ids", [])
     own = layers[len(inherited_ids) :]
     history = base.get("history") or [{"created_by": "the base"} for _ in inherited_ids]
+    stamped = stamped_labels(spec.stamp) if spec.stamp else {}
+    settings = dataclasses.replace(spec.config, Labels=spec.config.Labels | stamped)
     config = canonical_json(
         {
             "architecture": "amd64",
             "os": "linux",
             "created": _CREATED,
-            "config": _settings(base.get("config") or {}, spec.config),
+            "config": _settings(base.get("config") or {}, settings),
             "rootfs": {
                 "type": "layers",
                 "diff_ids": inherited_ids + [layer["diff_id"] for layer in own],

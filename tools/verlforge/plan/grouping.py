@@ -23,17 +23,19 @@ def group_into_layers(
     groups: Mapping[str, Sequence[str]],
     stack_file: Path,
     base_layers: int = 0,
+    own_layers: int = 0,
 ) -> dict[str, list[LockedFile]]:
     """Layers by name, debs first. Each name starts with its ecosystem; none mixes two."""
     layers: dict[str, list[LockedFile]] = {}
     for file in files:
         layers.setdefault(_layer_of(file, native_names, groups), []).append(file)
     limit = min(MAX_LAYERS, _MAX_WITH_BASE - base_layers)
-    if len(layers) + _GENERATED_LAYERS > limit:
+    if (count := len(layers) + _GENERATED_LAYERS + own_layers) > limit:
         raise UserError(
-            f"{stack_file} needs {len(layers) + _GENERATED_LAYERS} layers, and {limit} is the "
-            f"limit: {', '.join(layers)}.",
-            "put some of these packages together under `layers`.",
+            f"{stack_file} needs {count} layers, and {limit} is the limit: {', '.join(layers)}"
+            + (f", and {own_layers} for `copy` and `run`." if own_layers else "."),
+            "put some of these packages together under `layers`"
+            + (", or join steps of `run` with &&." if own_layers > 1 else "."),
         )
     ranks = list(_ECOSYSTEMS.values())
     order = sorted(layers, key=lambda name: (ranks.index(_ECOSYSTEMS[layers[name][0].kind]), name))

@@ -16,7 +16,8 @@ from verlforge.plan.image_settings import SettingsPlanner
 from verlforge.plan.image_specs import AptSource, Prune
 from verlforge.plan.inventory import audit_settings, materials
 from verlforge.plan.native import BuildPlanner
-from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets, TopLayer
+from verlforge.plan.own_layers import OwnLayersPlanner
+from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Parts:
     notice: str
     prune_patterns: list[str]
     stack_file: str
+    named_users: str
+    stamped_labels: str
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class Planner:
         notices = [self._stack.notice, local and f"Built from a local checkout: {local}."]
         self._notice = " ".join(filter(None, notices))
         self._settings = SettingsPlanner(definition, self._builds, self._notice)
+        self._own = OwnLayersPlanner(definition, self._settings, targets)
 
     def plan(self) -> ImagePlan:
         definition, builds, native = self._definition, self._builds, {}
@@ -103,10 +108,21 @@ class Planner:
                 notice=self._notice,
                 prune_patterns=list(map(self._settings.expand, patterns)),
                 stack_file=str(definition.stack_file),
+                named_users=self._named_users(),
+                stamped_labels=json.dumps(self._settings.stamped_labels(), default=asdict),
+                warnings=[*self._settings.warnings(), *self._own.warnings()],
             ),
             audit=audit_settings(definition),
             materials=json.dumps(asdict(bill)),
         )
+
+    def _named_users(self) -> str:
+        user, owners = self._stack.user or "", list(self._own.named_owners.items())
+        user = "" if user.replace(":", "").isdecimal() else user
+        if not (user or owners):
+            return "{}"
+        where = f"{self._settings.positions.of('user')}: user"
+        return json.dumps({"user": user, "where": where, "owners": owners})
 
     def _image_files(self) -> list[LockedFile]:
         """A native package counts as an sdist, or as a file if it does not become a wheel."""
@@ -137,14 +153,15 @@ class Planner:
         self._check_package_patterns()
         stack, base, add = self._stack, self._builds.base, self._targets.add
         count, stack_file = len(base.layers) if base else 0, self._definition.stack_file
-        groups = group_into_layers(self._files, self._native, stack.layers, stack_file, count)
+        groups = group_into_layers(
+            self._files, self._native, stack.layers, stack_file, count, self._own.count
+        )
         packed = [self._package_layer(name, members) for name, members in groups.items()]
         layers = [add("_layer/base", layer) for layer in self._base_layers()]
         if system := [add(f"_layer/{layer.title}", layer) for layer in packed if layer.system]:
             layers += [*system, add("_layer/dpkg", self._dpkg_layer([*layers, *system]))]
         layers += [add(f"_layer/{layer.title}", layer) for layer in packed if not layer.system]
-        top = self._settings.top_layer()
-        return [*layers, add("_layer/top", TopLayer(layers, json.dumps(top)))]
+        return self._own.on_top_of(layers, self._builds.base_label)
 
     def _base_layers(self) -> list[BaseLayers]:
         if not (base := self._builds.base):

@@ -53,7 +53,7 @@ class WhiteoutsSpec(LayerSpec):
     base: BaseImage
     python: PythonLayout
     base_listing: Path
-    """An output that lists the base image's folders and links."""
+    """An output that lists the base image's paths."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,60 @@ class TopSpec(LayerSpec):
     links: dict[str, str]
     workdir: str
     search_path: str
+    positions: dict[str, str] = field(default_factory=dict)
+    """What errors start with, for each of these paths and for `workdir`."""
+
+
+@dataclass(frozen=True)
+class Copied:
+    destination: str
+    file_name: str
+    """The name that a single file gets if the destination is a folder."""
+    mode: int | None
+    owner: str
+    exclude: list[str]
+    where: str
+    archive: Path | None = None
+    """It holds a file or folder of the workspace. Otherwise the source is a target."""
+    outputs: dict[str, Path] = field(default_factory=dict)
+    """The target's files and folders, by their paths in their packages."""
+
+
+@dataclass(frozen=True)
+class CopySpec(LayerSpec):
+    copies: list[Copied]
+    listings: list[Path]
+    named_owners: list[str]
+    layers: list[LayerFiles]
+    """Those that may hold /etc/passwd, if an owner is a name."""
+
+
+@dataclass(frozen=True)
+class StepSpec(LayerSpec):
+    command: list[str]
+    user: str
+    workdir: str
+    """If it is empty, the base's applies."""
+    final_workdir: str
+    """A folder to make after the command."""
+    env: dict[str, str]
+    named_owners: list[str]
+    base_config: Path | None
+    layers: list[LayerFiles]
+    listings: list[Path]
+
+
+@dataclass(frozen=True)
+class NamedUsers:
+    """The names that the finished image must know."""
+
+    user: str
+    where: str
+    owners: list[list[str]]
+    """Each named owner of `copy`, and where it is written."""
+    layers: list[LayerFiles]
+    listings: list[Path]
+    """Those of `copy` and `run`."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +158,7 @@ class CheckSpec:
     prune_patterns: list[str]
     stack_file: str
     output: Path
+    users: NamedUsers | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +169,23 @@ class ImageSettings:
     Labels: dict[str, str]
     WorkingDir: str | None = None
     Cmd: list[str] | None = None
+    Entrypoint: list[str] | None = None
+    User: str | None = None
+    ExposedPorts: dict[str, dict[str, str]] | None = None
+    Volumes: dict[str, dict[str, str]] | None = None
+    StopSignal: str | None = None
+
+
+@dataclass(frozen=True)
+class StampedLabel:
+    text: str
+    where: str
+
+
+@dataclass(frozen=True)
+class Stamp:
+    labels: dict[str, StampedLabel]
+    status_files: list[Path]
 
 
 @dataclass(frozen=True)
@@ -129,6 +201,7 @@ class ManifestSpec:
     base_config: str | None
     config: ImageSettings
     outputs: ManifestOutputs
+    stamp: Stamp | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +212,9 @@ class ImageFiles:
     manifest: Path
     config: Path
     layers: list[LayerFiles]
+    entrypoint: list[str] = field(default_factory=list)
+    user: str = ""
+    """These two are the stack's own, and never a base's."""
 
 
 @dataclass(frozen=True)

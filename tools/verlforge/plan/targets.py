@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 from verlforge.core.lockfile import LockedFile
 from verlforge.plan.workspace_files import WorkspaceFiles
@@ -90,6 +90,24 @@ class DpkgLayer(Target):
 class TopLayer(Target):
     below: list[str]
     settings: str
+    positions: str = field(default="{}", compare=False)
+
+
+@dataclass(frozen=True)
+class CopyLayer(Target):
+    below: list[str]
+    sources: list[str]
+    settings: str
+    named_owners: list[str]
+    positions: list[str] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class RunLayer(Target):
+    below: list[str]
+    base: str | None
+    settings: str
+    position: str = field(compare=False)
 
 
 @dataclass
@@ -107,10 +125,13 @@ class SharedTargets:
     def add(self, folder: str, target: Target, identity: object = None) -> str:
         """Returns the target's label.
 
-        A target's name is in the keys of its actions. By default it is a hash of all attributes.
+        A target's name is in the keys of its actions. By default it is a hash of all attributes
+        but the lines for errors, which are those of the first stack that has the target.
         With an `identity` it is a hash of that, and stays the same when other attributes change.
         """
-        folder, whole = re.sub(r"[^\w./+-]", "_", folder, flags=re.ASCII), _hash(asdict(target))
+        compared = {each.name for each in fields(target) if each.compare}
+        whole = _hash({key: value for key, value in asdict(target).items() if key in compared})
+        folder = re.sub(r"[^\w./+-]", "_", folder, flags=re.ASCII)
         name = f"{folder}/{_hash(identity) if identity else whole}"
         if self.by_name.setdefault(name, target) != target:
             self.by_name[name := f"{name}-{whole}"] = target

@@ -4,6 +4,7 @@ That needs no BUILD file beside them, and it keeps their modes and links, which 
 """
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,10 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from verlforge.archive.entry import Entry
+from verlforge.archive.entry import Entry, Kind
 from verlforge.archive.tar import write_tar
 from verlforge.archive.tree import path_entries
+from verlforge.config.ignore_patterns import IgnorePatterns
 from verlforge.config.workspace import real_path, watched
 
 # Tools leave these in a project's folder. A stale `build` folder would get into the wheel.
@@ -43,12 +45,40 @@ class WorkspaceFiles:
         rules += [rule for above in reversed(path.parents) for rule in _ignored_in(above)]
         return self._add(path, ".tar", lambda to: write_tar(to, _entries(path, "source", rules)))
 
+    def copied(self, path: Path, exclude: Sequence[str]) -> str:
+        """Packs a file or folder as COPY takes it, under the name `source`."""
+
+        def entries() -> Iterator[Entry]:
+            if (real := real_path(watched(path))).is_dir():
+                yield Entry("source", Kind.FOLDER, 0o755)
+                yield from _copied(path, "", IgnorePatterns(exclude))
+            else:
+                yield from path_entries(real.resolve(), "source")
+
+        variant = hashlib.sha256(json.dumps(list(exclude)).encode()).hexdigest()[:8]
+        return self._add(path, f".{variant}.tar", lambda to: write_tar(to, entries()))
+
     def _add(self, path: Path, ending: str, write: Callable[[Path], object]) -> str:
         name = hashlib.sha256(os.fsencode(path)).hexdigest()[:12] + ending
         if self.folder and name not in self.names:
             write(self.folder / name)
         self.names.add(name)
         return name
+
+
+def _copied(folder: Path, below: str, patterns: IgnorePatterns) -> Iterator[Entry]:
+    for name in sorted(os.listdir(real_path(watched(folder)))):
+        real, inside = real_path(path := folder / name), below + name
+        if folder == Path() and name.startswith("bazel-") and real.is_symlink():
+            continue  # Bazel's own links name a folder of this machine.
+        is_kept = not patterns.leave_out(inside)
+        if real.is_dir() and not real.is_symlink():
+            if is_kept:
+                yield Entry(f"source/{inside}", Kind.FOLDER, 0o755)
+            if is_kept or patterns.has_exceptions:
+                yield from _copied(path, f"{inside}/", patterns)
+        elif is_kept:
+            yield from path_entries(real_path(watched(path)), f"source/{inside}")
 
 
 def _ignored_in(folder: Path) -> _Rules:

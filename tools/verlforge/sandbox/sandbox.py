@@ -1,9 +1,10 @@
 """Runs a command in a root, through bubblewrap."""
 
+import contextlib
 import os
 import struct
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,30 +57,44 @@ class Sandbox:
     """The size of /dev/shm. With 0 it is the kernel's default, half of the memory."""
     pristine_at: str = ""
     """If this is set, the trees also appear there, read-only and without the command's changes."""
+    private_tmp: bool = True
+    """Without it, /tmp is that of the trees."""
 
     def run(self, command: Sequence[str], *, capture: bool = True) -> process.Result:
+        seccomp = _chown_filter() if self.ignore_chown else b""
+        with self.finished(command, seccomp, capture=capture) as result:
+            return result
+
+    @contextlib.contextmanager
+    def finished(
+        self,
+        command: Sequence[str],
+        seccomp: bytes,
+        options: Sequence[str] = (),
+        *,
+        pass_fds: Sequence[int] = (),
+        capture: bool = True,
+    ) -> Iterator[process.Result]:
+        """Runs a command with further options of bubblewrap. Its changes last as the block does."""
         filter_fd, writing_end = os.pipe()
-        os.write(writing_end, _chown_filter())
+        os.write(writing_end, seccomp)
         os.close(writing_end)
-        try:
-            seccomp = ["--seccomp", str(filter_fd)] if self.ignore_chown else []
-            # The shell fixes the umask, and reports a missing command in the usual way.
-            fixed_umask = ["/bin/sh", "-c", 'umask 022; exec "$@"', "verlforge"]
-            with writable_layer(BUBBLEWRAP, self.scratch) as top:
-                result = process.run(
-                    [BUBBLEWRAP, *self._options(top), *seccomp, "--", *fixed_umask, *command],
-                    env={},
-                    capture=capture,
-                    pass_fds=[filter_fd],
-                )
-        finally:
-            os.close(filter_fd)
-        if result.status != 0 and result.stderr.startswith("bwrap: "):
-            raise UserError(
-                f"cannot enter a root: {result.stderr.strip()}",
-                "run `tools/bazel run //tools:doctor`, which says what this machine lacks.",
+        options = [*options, "--seccomp", str(filter_fd)] if seccomp else options
+        # The shell fixes the umask, and reports a missing command in the usual way.
+        fixed_umask = ["/bin/sh", "-c", 'umask 022; exec "$@"', "verlforge"]
+        with open(filter_fd, "rb"), writable_layer(BUBBLEWRAP, self.scratch) as top:
+            result = process.run(
+                [BUBBLEWRAP, *self._options(top), *options, "--", *fixed_umask, *command],
+                env={},
+                capture=capture,
+                pass_fds=[filter_fd, *pass_fds],
             )
-        return result
+            if result.status != 0 and result.stderr.startswith("bwrap: "):
+                raise UserError(
+                    f"cannot enter a root: {result.stderr.strip()}",
+                    "run `tools/bazel run //tools:doctor`, which says what this machine lacks.",
+                )
+            yield result
 
     def _options(self, top_layer: Sequence[str]) -> list[str]:
         if sum(len(f"/oldroot{tree}:") for tree in self.trees) > _MOUNT_OPTIONS_LIMIT:
@@ -92,7 +107,8 @@ class Sandbox:
         options += ["--uid", str(self.uid), "--gid", str(self.gid)]
         sources = [word for tree in self.trees for word in ("--overlay-src", str(tree))]
         options += [*sources, *top_layer, "--proc", "/proc", "--dev", "/dev"]
-        options += ["--perms", "1777", "--tmpfs", "/tmp"]
+        if self.private_tmp:
+            options += ["--perms", "1777", "--tmpfs", "/tmp"]
         if self.shm_bytes:
             options += ["--perms", "1777", "--size", str(self.shm_bytes), "--tmpfs", "/dev/shm"]
         if self.network:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from verlforge.archive.layers import OverlayWriter
 from verlforge.archive.package import package_entries, reading
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.archive.tree import TreeWriter
@@ -15,7 +16,9 @@ from verlforge.sandbox.store import Store
 
 BASE_LAYER = "base"
 HIDING_LAYER = "replaced"
-"""The names of a base image's layers, and of our one layer with whiteouts, which follows them."""
+"""The names of a base image's layers, and of our layer with whiteouts that follows them."""
+CHANGING_LAYERS = ("copy", "run")
+"""The names of the layers that may hide any file below them."""
 _HEAVY_BYTES = 30_000_000
 
 
@@ -49,9 +52,17 @@ def layer_trees(store: Store, layers: Iterable[LayerFiles]) -> list[Path]:
             trees.append(
                 with_layer(store, flattened(store, base), [descriptor["diff_id"]], entries)
             )
+        elif descriptor["name"] in CHANGING_LAYERS:
+            fill = functools.partial(_unpack_changes, blob)
+            trees.append(store.tree(["changes", descriptor["diff_id"]], fill))
         else:
             trees.append(unpacked(store, {blob: descriptor["diff_id"]}, PythonLayout()))
     return trees
+
+
+def _unpack_changes(blob: Path, folder: Path) -> None:
+    with reading(blob):
+        OverlayWriter(folder).write(package_entries(blob, PythonLayout()))
 
 
 def package_trees(

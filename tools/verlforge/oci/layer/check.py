@@ -6,8 +6,18 @@ from pathlib import Path
 
 from verlforge.archive.entry import Kind
 from verlforge.core.errors import UserError
-from verlforge.oci.layer.listing import check_owners, read_folders_and_links, read_listing
-from verlforge.plan.image_specs import CheckSpec
+from verlforge.core.host.settings import load_settings
+from verlforge.oci.accounts import Accounts
+from verlforge.oci.layer.image_tree import ImageTree
+from verlforge.oci.layer.listing import (
+    AWAITED_IDS,
+    check_owners,
+    read_folders_and_links,
+    read_listing,
+)
+from verlforge.plan.image_specs import CheckSpec, NamedUsers
+from verlforge.sandbox.store import Store
+from verlforge.sandbox.trees import layer_trees
 
 
 def check_layers(spec: CheckSpec) -> None:
@@ -17,7 +27,20 @@ def check_layers(spec: CheckSpec) -> None:
     check_owners(map(read_listing, [*listings.system, *upper]), spec.stack_file)
     _check_links_survive(listings.base, listings.system, spec.stack_file)
     _check_links_survive([*listings.base, *listings.dpkg], upper, spec.stack_file)
+    if spec.users:
+        _check_users_exist(spec.users)
     spec.output.write_bytes(b"")
+
+
+def _check_users_exist(users: NamedUsers) -> None:
+    fix = "create it under `run`, as in `useradd -m NAME`, or give numbers such as 1000:1000."
+    awaited = {number for each in ImageTree(users.listings) for number in (each.uid, each.gid)}
+    for number, (owner, where) in zip(AWAITED_IDS, users.owners, strict=False):
+        if number in awaited:
+            raise UserError(f"{where}: the image has no user or group for the owner {owner}.", fix)
+    if users.user:
+        with Store(load_settings()) as store:
+            Accounts(layer_trees(store, users.layers)).require(users.user, users.where, fix)
 
 
 def _check_prune_rules(spec: CheckSpec) -> None:

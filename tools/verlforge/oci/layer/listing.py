@@ -10,6 +10,8 @@ from typing import NamedTuple
 from verlforge.archive.entry import Entry
 from verlforge.core.errors import UserError
 
+AWAITED_IDS = range(3_900_000_000, 3_901_000_000)
+"""In a listing, these stand for the owners that no step has created yet. The layer has root."""
 _SHOWN_CONFLICTS = 10
 
 

@@ -1,21 +1,46 @@
-"""Makes an image's last layer, which holds the stack's own files and restores folders' modes."""
+"""Makes the layer above the packages. It has `files` and `links`, and restores folders' modes."""
 
+import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from verlforge.archive.entry import Entry, Kind, file_entry
-from verlforge.oci.layer.listing import read_folders_and_links
+from verlforge.core.errors import UserError
+from verlforge.oci.layer.image_tree import STACK, ImageTree
+from verlforge.oci.layer.listing import Listed, read_folders_and_links
 from verlforge.oci.layer.writer import writing_layer
-from verlforge.plan.image_specs import TopSpec
+from verlforge.plan.image_specs import Listings, TopSpec
 
 _RESTORED_MODES = (0o1777, 0o700)
 
 
 def pack_top(spec: TopSpec) -> None:
-    own = list(_own_entries(spec))
+    listings = spec.listings
+    tree = ImageTree([*listings.base, *listings.system, *listings.dpkg, *listings.python])
+    own = _placed(list(_own_entries(spec)), tree, spec)
+    workdir = tree.resolve(spec.workdir, where := spec.positions.get("workdir", "workdir"))
+    tree.require_no_file(workdir, where)
     with writing_layer(spec.name, spec.outputs) as layer:
-        layer.add([*_folders(spec, own), *own], "the stack")
+        layer.add([*_folders(listings, workdir, own), *own], STACK)
+
+
+def _placed(entries: Sequence[Entry], tree: ImageTree, spec: TopSpec) -> list[Entry]:
+    """Follows the links above each path, as COPY does. They include the stack's own."""
+    placed: dict[str, Entry] = {}
+    setters: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda e: (e.kind is not Kind.SYMLINK, e.path.count("/"))):
+        where = spec.positions.get(f"/{entry.path}", f"/{entry.path}")
+        path = tree.resolve(entry.path, where, follow_last=False)
+        if first := setters.get(path):
+            raise UserError(f"{where}: /{path} is also set by {first}.", "keep one of the two.")
+        if entry.kind is Kind.FILE and tree.is_folder(path):
+            raise UserError(f"{where}: /{path} is a folder of the image.", "add the file's name.")
+        placed[entry.path], setters[path] = dataclasses.replace(entry, path=path), where
+        for folder in map(str, reversed(PurePosixPath(path).parents[:-1])):
+            tree.add(Listed(folder, Kind.FOLDER.value, 0o755, 0, "", STACK))
+        tree.add(Listed.of(placed[entry.path], entry.target, STACK))
+    return [placed[entry.path] for entry in entries]
 
 
 def _own_entries(spec: TopSpec) -> Iterator[Entry]:
@@ -27,13 +52,12 @@ def _own_entries(spec: TopSpec) -> Iterator[Entry]:
         yield Entry(path[1:], Kind.SYMLINK, 0o777, target=target)
 
 
-def _folders(spec: TopSpec, own: Sequence[Entry]) -> Iterator[Entry]:
+def _folders(listings: Listings, workdir: str, own: Sequence[Entry]) -> Iterator[Entry]:
     """Gives the working directory, and the folders whose mode or owner must be restored.
 
     A layer that holds a file also holds the folders above it, as root's and with mode 0755. That
     would reset the base image's folders, and those of packages, such as /tmp and /root.
     """
-    listings, workdir = spec.listings, spec.workdir[1:]
     modes = {workdir: 0o755} if workdir else {}
     written = set()
     for listing in [*listings.replaced, *listings.system, *listings.dpkg, *listings.python]:

@@ -1,6 +1,7 @@
 """Streams entries into a layer's blob, descriptor and file list."""
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import posixpath
@@ -10,9 +11,9 @@ from typing import TextIO
 from verlforge.archive import tar
 from verlforge.archive.entry import Entry, Kind, MalformedPackageError
 from verlforge.oci.layer.gzip_members import GzipMembers
-from verlforge.oci.layer.listing import Listed, Owners
+from verlforge.oci.layer.listing import AWAITED_IDS, Listed, Owners
 from verlforge.plan.image_specs import LayerOutputs
-from verlforge.sandbox.trees import HIDING_LAYER
+from verlforge.sandbox.trees import CHANGING_LAYERS, HIDING_LAYER
 
 # Smaller files are compressed anew, because a gzip member of their own would take more space.
 _COPY_FROM_BYTES = 32 * 1024
@@ -53,7 +54,7 @@ class LayerWriter:
             for _ in hashed():  # A layer holds each path once, so a duplicate is only hashed.
                 pass
         else:
-            self._gzip.compress(tar.header(entry))
+            self._gzip.compress(tar.header(_without_placeholders(entry)))
             if entry.deflated and entry.size >= _COPY_FROM_BYTES:
                 self._gzip.copy(entry.deflated, hashed())
             else:
@@ -75,11 +76,18 @@ class LayerWriter:
         return content
 
 
+def _without_placeholders(entry: Entry) -> Entry:
+    if entry.uid not in AWAITED_IDS and entry.gid not in AWAITED_IDS:
+        return entry
+    uid, gid = (0 if number in AWAITED_IDS else number for number in (entry.uid, entry.gid))
+    return dataclasses.replace(entry, uid=uid, gid=gid)
+
+
 @contextlib.contextmanager
 def writing_layer(name: str, outputs: LayerOutputs) -> Iterator[LayerWriter]:
     with outputs.blob.open("wb") as blob, outputs.listing.open("w") as listing:
         gzip = GzipMembers(blob)
-        yield LayerWriter(gzip, listing, may_hide=name == HIDING_LAYER)
+        yield LayerWriter(gzip, listing, may_hide=name in (HIDING_LAYER, *CHANGING_LAYERS))
         gzip.compress(tar.END_OF_ARCHIVE)
         gzip.end_member()
         descriptor = {

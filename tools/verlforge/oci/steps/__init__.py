@@ -1,0 +1,1 @@
+"""Runs the commands of a stack's `run`, and packs what each one changes into a layer."""
