@@ -117,7 +117,7 @@ class TestWheels:
         self.publish("trainer", "1", requires=["torch>=2"])
         installed = [Provided("torch", "2.10.0a0+nv25.12", [])]
         assert versions(self.resolve("trainer", installed=installed)) == {"trainer": "1"}
-        with pytest.raises(UserError, match=r"(?s)`base`.*torch 2\.10\.0a0"):
+        with pytest.raises(UserError, match=r"torch is held at 2\.10\.0a0\S* by the base image"):
             self.resolve("torch>=3", installed=installed)
         asked = self.resolve("torch", installed=installed, overrides=["torch==3"])
         assert versions(asked) == {"torch": "3"}
@@ -165,8 +165,8 @@ class TestDebs:
             with (root.state / "apt.conf").open("a") as configuration:
                 configuration.write(f'Acquire::AllowInsecureRepositories "{unsigned_is_fine}";\n')
                 configuration.write('Acquire::Retries::Delay "false";\n')
-            resolver = DebResolver(root, server.url, Apt(suites=["sid"]), pins)
-            return resolver.resolve(requests, "stack.yaml")
+            self.resolver = DebResolver(root, server.url, Apt(suites=["sid"]), pins)
+            return self.resolver.resolve(requests, "stack.yaml")
 
         self.publish, self.resolve = publish, resolve
         publish(("app", "1", "Depends: lib (>= 1)\n"), ("lib", "1", ""))
@@ -191,6 +191,7 @@ class TestDebs:
             ("new", "2", "Depends: lib (>= 2)\n"),
         )
         assert self.resolve(["app/sid"], first) == first
+        assert self.resolver.newest("app") == "2"
         assert versions(self.resolve(["app", "new"], first)) == {"app": "1", "lib": "2", "new": "2"}
         assert versions(self.resolve(["app"])) == {"app": "2", "lib": "2"}
 

@@ -87,7 +87,8 @@ def test_the_help_lists_every_command_and_imports_none(monkeypatch, capsys):
     monkeypatch.setattr(importlib, "import_module", None)
     assert verlforge(monkeypatch, "--help") == 0
     direct, through_targets = capsys.readouterr().out.split("through their targets")
-    assert all(f"\n  {name} " in direct for name in ("audit", "disk", "doctor", "lock", "mirror"))
+    names = ("audit", "disk", "doctor", "import", "lock", "mirror", "why")
+    assert all(f"\n  {name} " in direct for name in names)
     names = ("run", "load", "push", "patch", "shell", "summary")
     assert all(f"\n  {name} " in through_targets for name in names)
 
@@ -101,7 +102,15 @@ def test_a_command_that_cannot_run_is_a_usage_error(monkeypatch, capsys, words, 
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["disk", "doctor", "lock", "mirror"])
+@pytest.mark.parametrize(
+    "options", ["--check --dry-run", "--check --upgrade", "--outdated --upgrade ray"]
+)
+def test_lock_refuses_options_that_contradict_each_other(monkeypatch, capsys, options):
+    assert verlforge(monkeypatch, "lock", "cpu", *options.split()) == 2
+    assert options.split()[0] in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["disk", "doctor", "import", "lock", "mirror", "why"])
 def test_each_tool_has_help(monkeypatch, capsys, name):
     assert verlforge(monkeypatch, name, "--help") == 0
     assert "-v, --verbose" in capsys.readouterr().out

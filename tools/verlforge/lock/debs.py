@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from debian.deb822 import Deb822
+from debian.debian_support import Version
 
 from verlforge.config.apt import Apt, Archive
 from verlforge.core.errors import UserError
@@ -93,6 +94,13 @@ class DebResolver:
             stanzas = {s["Package"]: s for s in Deb822.iter_paragraphs(listing, use_apt_pkg=False)}
             self._pins |= {name: self._locked(stanzas[name], archives) for name, _, archives in new}
         return [self._pins[name] for name, _, _ in chosen]
+
+    def newest(self, name: str) -> str:
+        """Returns the highest version that any of the archives has."""
+        listing = self._root.run("apt-cache", "show", name).check(
+            f"apt cannot describe {name}", BROKEN_APT_FIX
+        )
+        return str(max(map(Version, re.findall(r"^Version: (\S+)", listing, re.MULTILINE))))
 
     def _preferences(self) -> Iterator[str]:
         """Pins each version, because apt's pins by origin would not hold behind a mirror."""

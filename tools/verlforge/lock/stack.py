@@ -20,7 +20,7 @@ from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import BASE_SET, IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.lock.apt_root import AptRoot
 from verlforge.lock.base import resolve_base
-from verlforge.lock.conda import CondaResolver
+from verlforge.lock.conda_facts import CondaIndex
 from verlforge.lock.context import LockContext, Upgrade
 from verlforge.lock.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
 from verlforge.lock.direct import DirectSources
@@ -32,7 +32,7 @@ from verlforge.lock.urls import UrlResolver
 from verlforge.lock.uv import Uv
 from verlforge.lock.wheels import WheelRequest, WheelResolver
 
-_IMAGE_DEBS = (*ESSENTIAL, "apt", "ca-certificates", "netbase")
+IMAGE_DEBS = (*ESSENTIAL, "apt", "ca-certificates", "netbase")
 _BUILD_TOOLS = ("g++", "make", "patch")
 # An extension works only with exactly the versions of these that it was compiled against.
 _BINARY_INTERFACES = ("torch", "triton", "nvidia-*", "cuda-*")
@@ -54,7 +54,9 @@ class StackResolver:
         self._origin = origin = str(definition.stack_file)
         self._context, self._layout = context, PythonLayout(version=stack.python_version)
         self._kept = Lock({}, {name: upgrade.kept(files) for name, files in previous.sets.items()})
-        self._provided_by = functools.cache(self._read_provided)
+        self._provided_by = functools.cache(
+            functools.partial(python_packages_in, context=context, layout=self._layout)
+        )
         kept_files = (file for files in self._kept.sets.values() for file in files)
         self._urls = UrlResolver(context, kept_files)
         self._sets: dict[str, list[LockedFile]] = {}
@@ -65,11 +67,11 @@ class StackResolver:
         if base:
             self._sets[BASE_SET] = base.locked.records()
         self._debs = stack.apt and self._deb_resolver(stack.apt, apt_debs)
-        self._image_debs = self._debs_for([*(() if base else _IMAGE_DEBS), *stack.debs], origin)
+        self._image_debs = self._debs_for([*(() if base else IMAGE_DEBS), *stack.debs], origin)
         libc = (deb.version.split("-")[0] for deb in self._image_debs if deb.name == "libc6")
         glibc = base.glibc if base else next(libc)
         report("Resolving the image")
-        self._conda = CondaResolver(context.settings, glibc)
+        self.conda = CondaIndex(context.settings, glibc)
         kept_conda = self._kept.files(IMAGE_SET, "conda")
         self._image_conda = self._conda_for(stack.conda, origin, kept_conda)
 
@@ -81,15 +83,31 @@ class StackResolver:
         """What the image asks of the Python indexes."""
         self.wheels = WheelResolver(uv, direct.wheels, base.distributions if base else ())
 
-    def resolve(self) -> Lock:
-        sets, from_index = self._sets, self.wheels.resolve(self.request)
+    @functools.cached_property
+    def _from_index(self) -> list[LockedFile]:
+        return self.wheels.resolve(self.request)
+
+    @functools.cached_property
+    def image(self) -> list[LockedFile]:
+        """The image's own files."""
         sources = [package.source for package in self._native if package.source]
         conda = map(self._with_provides, self._image_conda)
-        sets[IMAGE_SET] = [*self._image_debs, *conda, *from_index, *sources]
-        check_removed(self._definition, image := Lock({}, {IMAGE_SET: sets[IMAGE_SET]}))
+        return [*self._image_debs, *conda, *self._from_index, *sources]
+
+    def without_builds(self) -> Lock:
+        """Resolves only what the image holds. That is no lock to build with."""
+        return Lock({}, {**self._sets, IMAGE_SET: self.image})
+
+    def newest_deb(self, name: str) -> str:
+        assert self._debs, "an image has debs only if its stack has `apt`"
+        return self._debs.newest(name)
+
+    def resolve(self) -> Lock:
+        check_removed(self._definition, image := self.without_builds())
+        sets = dict(image.sets)
 
         with_recipe = {recipe.source.name for recipe in self._definition.recipes.values()}
-        unbuilt = [file for file in from_index if file.kind in ("sdist", "git")]
+        unbuilt = [file for file in self._from_index if file.kind in ("sdist", "git")]
         for package in [*self._native, *map(self._without_recipe, unbuilt)]:
             name, origin = package.name, package.origin
             build = package.build if name in with_recipe else self._with_conda(package.build)
@@ -163,7 +181,7 @@ class StackResolver:
     ) -> list[LockedFile]:
         if not self._stack.uses_base_python:
             python = [f"python={self._layout.version}", "pip"]
-            return self._conda.resolve([*python, *requests], origin, preferred, fixed)
+            return self.conda.resolve([*python, *requests], origin, preferred, fixed)
         if requests:
             raise UserError(
                 f"{origin} asks for conda packages, and {self._origin} uses the base's Python.",
@@ -221,15 +239,19 @@ class StackResolver:
     def _provided(self, conda: Sequence[LockedFile]) -> list[Provided]:
         return [distribution for file in conda for distribution in self._provided_by(file)]
 
-    def _read_provided(self, file: LockedFile) -> list[Provided]:
-        if file.details.get("needs") != "python":
-            return []
-        found = provided_by_conda(self._context.downloaded([file])[0], self._layout)
-        holder = f"conda's {file.name}. Ask for another version of that under `conda`"
-        return [dataclasses.replace(each, holder=holder) for each in found]
-
     def _with_provides(self, file: LockedFile) -> LockedFile:
         """Records the names that pip knows a conda package by: pytorch provides torch."""
         provides = " ".join(f"{dist.name}=={dist.version}" for dist in self._provided_by(file))
         details = {"build": file.details["build"], **({"provides": provides} if provides else {})}
         return dataclasses.replace(file, details=details)
+
+
+def python_packages_in(
+    file: LockedFile, context: LockContext, layout: PythonLayout
+) -> list[Provided]:
+    """Reads a conda package that was just resolved, or that a lock has."""
+    if not {"needs", "provides"} & file.details.keys():
+        return []
+    found = provided_by_conda(context.downloaded([file])[0], layout)
+    holder = f"conda's {file.name}. Ask for another version of that under `conda`"
+    return [dataclasses.replace(each, holder=holder) for each in found]

@@ -18,11 +18,14 @@ from verlforge.core.model_pin import Pin
 from verlforge.download.hub import DATASET_CARD, Hub
 from verlforge.download.verl_source import git_tree
 from verlforge.lock.context import LockContext, Upgrade
+from verlforge.lock.costs import size_change
 
 _SOURCE_NAME = "verl"
 
 
-def lock_suites(files: SuiteFiles, upgrade: Upgrade, context: LockContext) -> None:
+def lock_suites(
+    files: SuiteFiles, upgrade: Upgrade, context: LockContext, write: bool = True
+) -> None:
     config, previous = load_config(files.config), read_suite_lock(files.lock)
     requests = requests_of(config, load_catalog(files.catalog))
     names = {request.split()[1].partition("@")[0] for request in requests}
@@ -40,11 +43,20 @@ def lock_suites(files: SuiteFiles, upgrade: Upgrade, context: LockContext) -> No
         pins[request] = _with_card(kept, hub) if kept else hub.pin(kind, name, revision)
     kept_source = None if upgrade.everything or _SOURCE_NAME in upgrade.names else previous.source
     lock = SuiteLock(pins, _pin_source(config, kept_source, context) if config.repo_url else None)
-    write_suite_lock(lock, files.lock)
+    if write:
+        write_suite_lock(lock, files.lock)
     before, after = _commits(previous), _commits(lock)
     for name in sorted({name for name, _ in before.items() ^ after.items()}):
         print(f"  {name}: {before.get(name, 'not locked')} -> {after.get(name, 'removed')}")
-    print(f"Wrote {files.lock}." if lock != previous else f"{files.lock}: nothing changed.")
+    if before != after:
+        old, new = (
+            sum(f.size for p in each.pins.values() for f in p.files) for each in (previous, lock)
+        )
+        print(f"The models and data sets: {size_change(old, new)}.")
+    if lock == previous:
+        print(f"{files.lock}: nothing {'changed' if write else 'would change'}.")
+    else:
+        print(f"Wrote {files.lock}." if write else f"{files.lock} was not written.")
 
 
 def _with_card(pin: Pin, hub: Hub) -> Pin:

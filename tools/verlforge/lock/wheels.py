@@ -159,7 +159,8 @@ class WheelResolver:
             "loosen one of the requirements above, or replace it under `overrides`."
             + "".join(lines)
             + " uv could choose no other version of these packages:" * bool(held)
-            + "".join(f"\n    {each.held()}" for each in held),
+            + "".join(f"\n    {each.held()}" for each in held)
+            + self.uv.indexes.advice(result.stderr),
         )
 
     def _file(
