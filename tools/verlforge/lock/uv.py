@@ -1,6 +1,8 @@
 """Runs uv for an image's Python and platform."""
 
+import dataclasses
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -58,7 +60,9 @@ class Uv:
                 "if uv names a package above, pin a version of it that has a wheel, or make it a "
                 "native package. Otherwise run `tools/bazel run //tools:doctor`.",
             )
-        return result
+        # This hint recommends an option that would let a private name come from the default index.
+        explanation = re.sub(r" A compatible version may be available.*", "", result.stderr)
+        return dataclasses.replace(result, stderr=explanation)
 
 
 def _tag_ranks(python: str, glibc_minor: int) -> dict[tags.Tag, int]:
