@@ -73,9 +73,14 @@ def ran(workspace):
     return [kind for kind in LAYERS for _ in workspace.executed(kind)]
 
 
-def settings(workspace):
-    config = workspace.folder / "bazel-bin/images/team.parts/config.json"
-    return json.loads(config.read_text())["config"]
+def labels(workspace, *options):
+    def blob(descriptor):
+        return json.loads((layout / "blobs" / descriptor["digest"].replace(":", "/")).read_text())
+
+    workspace.bazel("build", "//images:team", *options)
+    layout = workspace.folder / "bazel-bin/images/team"
+    [manifest] = json.loads((layout / "index.json").read_text())["manifests"]
+    return blob(blob(manifest)["config"])["config"]["Labels"]
 
 
 def test_the_image_runs_its_entry_point_as_its_user(workspace):
@@ -106,12 +111,11 @@ def test_an_edit_runs_only_what_follows_it(workspace):
 
 
 def test_stamping_rewrites_only_the_manifest(workspace):
-    build(workspace)
-    assert "revision" not in settings(workspace)["Labels"]
+    assert "revision" not in labels(workspace)
     for commit in ("abc", "def"):
-        build(workspace, "--stamp", f"--workspace_status_command=echo STABLE_COMMIT {commit}")
-        assert settings(workspace)["Labels"]["revision"] == f"git-{commit}"
-        assert {spawn["mnemonic"] for spawn in workspace.spawns()} == {"ImageManifest"}
+        status = f"--workspace_status_command=echo STABLE_COMMIT {commit}"
+        assert labels(workspace, "--stamp", status)["revision"] == f"git-{commit}"
+        assert {s["mnemonic"] for s in workspace.spawns()} == {"ImageManifest", "ImageLayout"}
     assert f"{FILE}:18: stamped_labels" in build(workspace, "--stamp", succeeds=False)
 
 

@@ -26,7 +26,7 @@ class Positions:
     def of(self, key: str, entry: str | int | None = None) -> str:
         """Returns FILE:LINE. `entry` is a key of a mapping, or an index into the merged list."""
         if isinstance(entry, str) and (key, entry) not in self._found:
-            entry = _normal(entry)
+            entry = _normal(key, entry)
         return self._found.get((key, entry), str(self._definition.stack_file))
 
     def rank(self, key: str, entry: str) -> int:
@@ -55,12 +55,14 @@ class Positions:
                             found[key, start + number] = f"{file}:{entries.get(number, [line])[0]}"
                     for name in value if isinstance(value, dict) else ():
                         position = f"{file}:{entries.get(name, [line])[0]}"
-                        found[key, name] = found[key, _normal(name)] = position
+                        found[key, name] = found[key, _normal(key, name)] = position
         return found
 
 
-def _normal(key: str) -> str:
-    return posixpath.normpath(f"/{key.lstrip('/')}") if "/" in key else key
+def _normal(key: str, entry: str) -> str:
+    """The slash at the end of a destination of `copy` has a meaning."""
+    path = posixpath.normpath(f"/{entry.lstrip('/')}") if "/" in entry else entry
+    return path + "/" * (key == "copy" and entry.endswith(("/", "/.")))
 
 
 def _with_included(file: Path, seen: set[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
