@@ -53,7 +53,7 @@ def test_network(server, network, status):
     [
         (["-v", "absent:/a"], "absent does not exist"),
         (["-v", "."], "write HOST_PATH:/IMAGE_PATH"),
-        (["-u", "bob"], "'bob' is not a number"),
+        (["-u", "bob"], "the image has no user bob"),
         (["--gpus"], "no GPU"),
         (["no-such-program"], "no-such-program: not found"),
     ],

@@ -82,7 +82,7 @@ class BuildPlanner:
     def add_native(self, folder: str, build: NativeBuild) -> str:
         """The name leaves out the source and the patches, so that an edit keeps most shards."""
         stack, env = self._definition.stack, self._definition.recipes[folder].build.env
-        for_gpus = any("${ARCHITECTURE" in text for text in env.values())
+        for_gpus = any(re.search(r"\$\{?ARCHITECTURE", text) for text in env.values())
         identity = [build.origin, build.root, stack.vendor, stack.architectures * for_gpus]
         return self._targets.add(f"_build/{folder}", build, identity)
 

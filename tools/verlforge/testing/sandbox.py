@@ -8,9 +8,10 @@ from pathlib import Path
 
 from verlforge.archive.entry import Entry, Kind, file_entry
 from verlforge.archive.package import source_entries
-from verlforge.archive.tree import TreeWriter, folder_entries
+from verlforge.archive.tree import TreeWriter
 from verlforge.core import process
 from verlforge.core.errors import UserError
+from verlforge.oci import merged
 from verlforge.oci.built import BuiltImage
 from verlforge.plan.suite_specs import DetectedGpus, SandboxSpec
 from verlforge.sandbox.gpus import find_gpus, first_gpus
@@ -102,8 +103,7 @@ class SuiteSandbox:
                 for name, path in spec.source_files.items()
             )
         else:
-            for folder in filter(Path.is_dir, (tree / SOURCE[1:] for tree in self._trees)):
-                self._writer.write(folder_entries(folder, "source"))
+            self._writer.write(merged.folder_entries(self._trees, SOURCE, "source"))
         if not (self.source / "verl").is_dir():
             raise UserError(
                 f"the source to test has no verl package at {SOURCE}.",
