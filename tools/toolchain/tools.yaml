@@ -7,6 +7,7 @@ conda:
   runtime: [python=3.12, bubblewrap]
   programs: [actionlint, buildifier, crane]
   ccache: [ccache]  # For the benchmark's peers.
+  importing: [dockerfile-parse, go-shfmt, python=3.12]  # The parsers of //tools:import.
 debian:
   # Bazel's module registry is not one of the registries that a default build may need.
   rules:

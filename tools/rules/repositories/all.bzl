@@ -16,6 +16,9 @@ def own_repositories(sources):
     """
     conda_tools(name = "verlforge_programs", build_file = Label("//tools/toolchain:programs.BUILD"), set = "programs")
     conda_tools(name = "verlforge_runtime", build_file = Label("//tools/toolchain:runtime.BUILD"), set = "runtime")
+
+    # No build may depend on this one, because mirror folders lack it.
+    conda_tools(name = "verlforge_parsers", build_file = Label("//tools/toolchain:parsers.BUILD"), folders = ["bin", "site-packages"], set = "importing")
     python_packages(name = "verlforge_pypi")
     host_repository(name = "verlforge_host")
     stacks_repository(name = "verlforge_stacks", sources = sources)

@@ -6,14 +6,18 @@ visibility("//...")
 
 def _conda_tools_impl(repository_ctx):
     folder = installed_tools(repository_ctx, repository_ctx.attr.set)
-    for child in ["bin", "lib"]:
+    for child in repository_ctx.attr.folders:
         repository_ctx.symlink(folder.get_child(child), child)
-    repository_ctx.symlink(repository_ctx.attr.build_file, "BUILD.bazel")
+    repository_ctx.template("BUILD.bazel", repository_ctx.attr.build_file, {"@verlforge//": canonical("//")}, executable = False)
 
 conda_tools = repository_rule(
     doc = "One set of conda packages from the tools' lock.",
     implementation = _conda_tools_impl,
-    attrs = {"build_file": attr.label(mandatory = True), "set": attr.string(mandatory = True)},
+    attrs = {
+        "build_file": attr.label(mandatory = True),
+        "folders": attr.string_list(doc = "The set's folders that the BUILD file uses.", default = ["bin", "lib"]),
+        "set": attr.string(mandatory = True),
+    },
 )
 
 def _debian_rule_set_impl(repository_ctx):
