@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 TOP = Path("tools/verlforge")
-ORDER = "core archive config sandbox download lock plan native oci audit testing cli".split()  # noqa: SIM905
+ORDER = ["core", "archive", "config", "sandbox", "download", "lock", "plan", "native", "oci"]
+ORDER += ["audit", "testing", "importing", "cli"]
 
 
 def imported(file):
