@@ -23,8 +23,8 @@ from verlforge.download.mirror_export import Wanted, exclusive, export, files_of
 from verlforge.download.registry import Registry
 from verlforge.download.toolchain.wheels import TOOLCHAIN, export_wheels
 
-# Only verlforge's own test of Bazel 9 needs these sets of the tools' lock.
-_UNMIRRORED_SETS = ("bazel_9", "platforms")
+# Only the import command and the test of Bazel 9 need these sets of the tools' lock.
+_UNMIRRORED_SETS = ("bazel_9", "importing", "platforms")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
