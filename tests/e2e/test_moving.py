@@ -30,7 +30,8 @@ IMAGES = ("from-docker", "verlforge/team")
 def publish_base(space, reference, public, folder):
     """Docker's pip and apt must find nothing but the servers on loopback."""
     space.write(
-        "images/base/stack.yaml", "format: 1\nvendor: cpu\napt: {suites: [trixie]}\ndebs: [git]"
+        "images/base/stack.yaml",
+        "format: 1\nvendor: cpu\napt: {suites: [trixie]}\ndebs: [git, passwd]",
     )
     # Starting from these pins spares downloads.
     shutil.copy(space.folder / "images/toy_cpu/lock.json", space.folder / "images/base")
