@@ -10,6 +10,7 @@ from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, write_lock
 from verlforge.plan import image
 from verlforge.plan.grouping import group_into_layers
+from verlforge.plan.starlark import write_constants
 from verlforge.plan.targets import SharedTargets
 from verlforge.plan.workspace import plan_stacks
 
@@ -179,3 +180,14 @@ def test_a_package_of_native_if_locked_joins_the_image_when_it_is_locked_again()
     assert list(plan().native) == ["pkg"]
     RECIPE_FILE.write_text(RECIPE.replace("2.0", "3.0"))
     assert "out of date because `third_party/pkg`" in plan().error
+
+
+def test_text_reaches_starlark_unescaped_at_every_depth():
+    text = "é 日本"
+    edit = f"edits: [{{file: a, old: b, new: {text}}}]"
+    RECIPE_FILE.write_text(RECIPE + edit, encoding="utf-8")
+    lock(f"native: [pkg]\nnotice: {text}\nenv: {{A: {text}}}\nfiles: {{/a: {text}}}")
+    targets = SharedTargets()
+    write_constants(Path("plans.bzl"), PLAN=plan(targets=targets), TARGETS=targets.by_name)
+    written = Path("plans.bzl").read_text(encoding="utf-8")
+    assert text in written and "\\u" not in written

@@ -25,8 +25,6 @@ def _stacks_impl(repository_ctx):
     for checkout in plan["checkouts"].values():
         _watch_checkout(repository_ctx, checkout)
     repository_ctx.file("BUILD.bazel", _BUILD.format(rules = canonical("//tools/rules:shared.bzl"), checkouts = list(plan["checkouts"])))
-    for file, names in {"plans.bzl": ["images", "shared_targets"], "settings.bzl": ["shared_package", "source_set"]}.items():
-        repository_ctx.file(file, "".join(["{} = json.decode({})\n".format(name.upper(), repr(plan[name])) for name in names]))
 
 stacks_repository = repository_rule(
     doc = "The plan of every stack, made from its files and its lock. It downloads nothing.",

@@ -1,6 +1,5 @@
 """Turns a stack and its lock into shared targets, and the plan of the image that uses them."""
 
-import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ from verlforge.plan.grouping import group_into_layers
 from verlforge.plan.image_specs import AptSource, ImageSettings, Prune
 from verlforge.plan.inventory import audit_settings, materials
 from verlforge.plan.native import BuildPlanner
+from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets, TopLayer
 from verlforge.plan.variables import expand, extended
 
@@ -100,13 +100,13 @@ class Planner:
             base=builds.base_label,
             layers=self._layers(),
             parts=Parts(
-                config=json.dumps(asdict(self._config())),
+                config=as_json(asdict(self._config())),
                 notice=self._notice,
                 prune_patterns=list(map(self._expand, patterns)),
                 stack_file=str(definition.stack_file),
             ),
             audit=audit_settings(definition),
-            materials=json.dumps(asdict(bill)),
+            materials=as_json(asdict(bill)),
         )
 
     def _image_files(self) -> list[LockedFile]:
@@ -148,13 +148,13 @@ class Planner:
             "workdir": self._expand(stack.workdir or "/"),
             "search_path": self._env()["PATH"],
         }
-        return [*layers, add("_layer/top", TopLayer(layers, json.dumps(top)))]
+        return [*layers, add("_layer/top", TopLayer(layers, as_json(top)))]
 
     def _base_layers(self) -> list[BaseLayers]:
         if not (base := self._builds.base):
             return []
         descriptors = [
-            json.dumps(
+            as_json(
                 {"name": "base", "digest": f"sha256:{blob.sha256}", "size": blob.size}
                 | {"mediaType": blob.details["type"]}
             )
@@ -173,7 +173,7 @@ class Planner:
             for key in [f"{a.name}-key" if a.key else ""]
         ]
         debs = self._targets.downloads(self._lock.files(IMAGE_SET, "deb"))
-        return DpkgLayer(below, debs, json.dumps(list(map(asdict, sources))), keys)
+        return DpkgLayer(below, debs, as_json(list(map(asdict, sources))), keys)
 
     def _package_layer(self, title: str, members: list[LockedFile]) -> PackageLayer:
         packages = {}
@@ -184,7 +184,7 @@ class Planner:
             packages[label] = {"name": name, "prune": asdict(self._prune(file))}
         # These lie under dpkg's layer, whose ldconfig must see their libraries.
         system = members[0].kind in ("deb", "file")
-        settings = json.dumps(list(packages.values()))
+        settings = as_json(list(packages.values()))
         return PackageLayer(title, system, list(packages), settings, asdict(self._builds.layout))
 
     def _prune(self, file: LockedFile) -> Prune:

@@ -1,6 +1,5 @@
 """The part of a plan from which the bill of materials and the audit are made."""
 
-import json
 from collections.abc import Collection, Iterable
 
 from packaging.requirements import Requirement
@@ -9,6 +8,7 @@ from verlforge.config.definition import Definition, build_set, downloads_set, so
 from verlforge.config.locked_base import LockedBase
 from verlforge.core.lockfile import IMAGE_SET, Lock
 from verlforge.plan.image_specs import BaseMaterials, BuiltPackage, Materials, PatchText
+from verlforge.plan.starlark import as_json
 
 
 def audit_settings(definition: Definition) -> str:
@@ -51,7 +51,7 @@ def _built(
             file, version = definition.recipe_file(folder), recipe.source.version
             for patch in (file.parent / patch for patch in recipe.patches):
                 patches.append(PatchText(str(patch), patch.read_text("utf-8", "replace")))
-            patches += [PatchText(str(file), json.dumps(e.model_dump())) for e in recipe.edits]
+            patches += [PatchText(str(file), as_json(e.model_dump())) for e in recipe.edits]
             source = recipe.source.folder or recipe.source.root_folder or ""
             if folder in checkouts:
                 own, source = [], "a local checkout"

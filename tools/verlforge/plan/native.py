@@ -1,6 +1,5 @@
 """Plans the build root and the build of each package that an image builds from source."""
 
-import json
 import posixpath
 import re
 from collections.abc import Collection
@@ -21,6 +20,7 @@ from verlforge.config.workspace import is_borrowed
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, LockedFile
 from verlforge.plan.checkouts import checkout_name
+from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseImage, BuildRoot, NativeBuild, SharedTargets
 from verlforge.plan.variables import built_in_variables, extended
 
@@ -61,7 +61,7 @@ class BuildPlanner:
             root_folder=source.root_folder or "",
             patches=[self._own_file(folder, name) for name in recipe.patches],
             files=[self._own_file(folder, name) for name in recipe.build.files],
-            edits=json.dumps([edit.model_dump() for edit in recipe.edits]),
+            edits=as_json([edit.model_dump() for edit in recipe.edits]),
             source_in_image=recipe.source_in_image or "",
         )
         if folder in checkouts:

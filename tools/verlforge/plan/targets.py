@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
 from verlforge.core.lockfile import LockedFile
+from verlforge.plan.starlark import as_json
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class SharedTargets:
 
     def download(self, file: LockedFile) -> str:
         name = f"_download/{file.kind}/{file.name}/{file.sha256[:12]}"
-        self.by_name.setdefault(name, Download(json.dumps(file.for_fetching().to_json())))
+        self.by_name.setdefault(name, Download(as_json(file.for_fetching().to_json())))
         return f":{name}"
 
     def downloads(self, files: Iterable[LockedFile]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Prints the plan of every stack of the working directory's workspace, for a repository rule.
+"""Writes the plan of every stack of the working directory's workspace, for a repository rule.
 
 Its arguments are that repository's folder, and what verlforge's own labels start with.
 """
@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from verlforge.config.definition import (
@@ -25,6 +25,7 @@ from verlforge.core.errors import UserError, run_main
 from verlforge.core.files import sha256_of
 from verlforge.plan.checkouts import checkout_name, configured_checkouts, pack_checkout
 from verlforge.plan.image import ImagePlan, Planner
+from verlforge.plan.starlark import write_constants
 from verlforge.plan.targets import SharedTargets
 
 
@@ -86,15 +87,13 @@ def main() -> None:
             images["verlforge"] = plan_stacks(source_set, targets, checkouts)
     for folder, checkout in checkouts.items():
         pack_checkout(checkout, repository / checkout_name(folder))
-    constants = {
-        "images": images,
-        "shared_targets": {n: [type(t).__name__, t] for n, t in targets.by_name.items()},
-        "shared_package": package,
-        "source_set": source_set.value,
-    }
+    shared = {name: [type(target).__name__, target] for name, target in targets.by_name.items()}
+    write_constants(repository / "plans.bzl", IMAGES=images, SHARED_TARGETS=shared)
+    write_constants(
+        repository / "settings.bzl", SHARED_PACKAGE=package, SOURCE_SET=source_set.value
+    )
     packed = {checkout_name(folder): str(checkout) for folder, checkout in checkouts.items()}
-    texts = {name: json.dumps(value, default=asdict) for name, value in constants.items()}
-    print(json.dumps({**texts, "checkouts": packed}))
+    print(json.dumps({"checkouts": packed}))
 
 
 if __name__ == "__main__":
