@@ -3,12 +3,14 @@
 import os
 import posixpath
 import re
+import stat
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from verlforge.archive.entry import plain_mode
 from verlforge.importing.context import Context, escaped, is_excluded
 from verlforge.importing.options import UntranslatableError
 from verlforge.importing.settings import literal
@@ -116,9 +118,22 @@ class Copies:
             path = absolute(copy.destination, child.name)
             yield replace(copy, source=child, destination=path, exclude=exclude)
 
+    def _with_own_modes(self, copy: Copy) -> list[Copy]:
+        """Docker keeps a file's mode, and `copy` makes it 644 or 755 unless it is given one."""
+        if copy.mode or copy.source.is_symlink():
+            return [copy]
+        if copy.source.is_dir():
+            inside = (
+                each for child in self._children(copy) for each in self._with_own_modes(child)
+            )
+            return [copy, *(each for each in inside if each.mode)]
+        mode = stat.S_IMODE(copy.source.stat().st_mode)
+        is_usual = mode & ~stat.S_IWGRP == plain_mode(mode)  # Many systems have the umask 002.
+        return [copy if is_usual else replace(copy, mode=f"{mode:03o}")]
+
     def as_key(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        for copy in self._copies:
+        for copy in (each for whole in self._copies for each in self._with_own_modes(whole)):
             more = {"mode": copy.mode, "owner": copy.owner, "exclude": list(copy.exclude)}
             more, label = {k: v for k, v in more.items() if v}, self.context.label(copy.source)
             found[literal(copy.destination)] = {"source": label, **more} if more else label

@@ -1,6 +1,5 @@
 """Turns a stack and its lock into shared targets, and the plan of the image that uses them."""
 
-import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -17,6 +16,7 @@ from verlforge.plan.image_specs import AptSource, Prune
 from verlforge.plan.inventory import audit_settings, materials
 from verlforge.plan.native import BuildPlanner
 from verlforge.plan.own_layers import OwnLayersPlanner
+from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets
 
 
@@ -104,16 +104,16 @@ class Planner:
             base=builds.base_label,
             layers=self._layers(),
             parts=Parts(
-                config=json.dumps(asdict(self._settings.config())),
+                config=as_json(asdict(self._settings.config())),
                 notice=self._notice,
                 prune_patterns=list(map(self._settings.expand, patterns)),
                 stack_file=str(definition.stack_file),
                 named_users=self._named_users(),
-                stamped_labels=json.dumps(self._settings.stamped_labels(), default=asdict),
+                stamped_labels=as_json(self._settings.stamped_labels()),
                 warnings=[*self._settings.warnings(), *self._own.warnings()],
             ),
             audit=audit_settings(definition),
-            materials=json.dumps(asdict(bill)),
+            materials=as_json(asdict(bill)),
         )
 
     def _named_users(self) -> str:
@@ -122,7 +122,7 @@ class Planner:
         if not (user or owners):
             return "{}"
         where = f"{self._settings.positions.of('user')}: user"
-        return json.dumps({"user": user, "where": where, "owners": owners})
+        return as_json({"user": user, "where": where, "owners": owners})
 
     def _image_files(self) -> list[LockedFile]:
         """A native package counts as an sdist, or as a file if it does not become a wheel."""
@@ -167,7 +167,7 @@ class Planner:
         if not (base := self._builds.base):
             return []
         descriptors = [
-            json.dumps(
+            as_json(
                 {"name": "base", "digest": f"sha256:{blob.sha256}", "size": blob.size}
                 | {"mediaType": blob.details["type"]}
             )
@@ -186,7 +186,7 @@ class Planner:
             for key in [f"{a.name}-key" if a.key else ""]
         ]
         debs = self._targets.downloads(self._lock.files(IMAGE_SET, "deb"))
-        return DpkgLayer(below, debs, json.dumps(list(map(asdict, sources))), keys)
+        return DpkgLayer(below, debs, as_json(list(map(asdict, sources))), keys)
 
     def _package_layer(self, title: str, members: list[LockedFile]) -> PackageLayer:
         packages = {}
@@ -197,7 +197,7 @@ class Planner:
             packages[label] = {"name": name, "prune": asdict(self._prune(file))}
         # These lie under dpkg's layer, whose ldconfig must see their libraries.
         system = members[0].kind in ("deb", "file")
-        settings = json.dumps(list(packages.values()))
+        settings = as_json(list(packages.values()))
         python, root = asdict(self._builds.layout), None if system else self._builds.bytecode_root()
         return PackageLayer(title, system, list(packages), settings, python, root)
 

@@ -1,6 +1,5 @@
 """The part of a plan from which the bill of materials and the audit are made."""
 
-import json
 from collections.abc import Collection, Iterable
 
 from packaging.requirements import Requirement
@@ -11,6 +10,7 @@ from verlforge.config.locked_base import LockedBase
 from verlforge.config.source_paths import is_label, path_of
 from verlforge.core.lockfile import IMAGE_SET, Lock
 from verlforge.plan.image_specs import BaseMaterials, BuiltPackage, Materials, PatchText
+from verlforge.plan.starlark import as_json
 
 
 def audit_settings(definition: Definition) -> str:
@@ -61,7 +61,7 @@ def _built(
             file, version = definition.recipe_file(folder), recipe.source.version
             for patch in (path_of(p) if is_label(p) else file.parent / p for p in recipe.patches):
                 patches.append(PatchText(str(patch), patch.read_text("utf-8", "replace")))
-            patches += [PatchText(str(file), json.dumps(e.model_dump())) for e in recipe.edits]
+            patches += [PatchText(str(file), as_json(e.model_dump())) for e in recipe.edits]
             source = recipe.source.folder or recipe.source.root_folder or ""
             if folder in checkouts:
                 own, source = [], "a local checkout"

@@ -1,6 +1,5 @@
 """Plans the build root and the build of each package that an image builds from source."""
 
-import json
 import posixpath
 import re
 import shlex
@@ -25,6 +24,7 @@ from verlforge.config.workspace import is_borrowed, watched
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, LockedFile
 from verlforge.plan.checkouts import checkout_name
+from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseImage, BuildRoot, NativeBuild, SharedTargets
 from verlforge.plan.variables import built_in_variables, extended
 
@@ -69,7 +69,7 @@ class BuildPlanner:
                 for name in filter(is_label, recipe.patches)
             },
             files=[self._own_file(folder, name) for name in recipe.build.files],
-            edits=json.dumps([edit.model_dump() for edit in recipe.edits]),
+            edits=as_json([edit.model_dump() for edit in recipe.edits]),
             source_in_image=recipe.source_in_image or "",
         )
         if folder in checkouts:

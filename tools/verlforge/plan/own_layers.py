@@ -1,6 +1,5 @@
 """Plans the layers above the packages: a stack's `files` and `links`, its `copy` and its `run`."""
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from verlforge.config.source_paths import TARGET_LABEL, path_of
 from verlforge.config.workspace import real_path, watched
 from verlforge.core.errors import UserError
 from verlforge.plan.image_settings import SettingsPlanner
+from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import CopyLayer, RunLayer, SharedTargets, TopLayer
 
 
@@ -38,7 +38,7 @@ class OwnLayersPlanner:
         """Returns all layers of the image. No name depends on a line's number."""
         layers, add = list(below), self._targets.add
         top, positions = self._top()
-        layer = TopLayer([*layers], json.dumps(top), json.dumps(positions))
+        layer = TopLayer([*layers], as_json(top), as_json(positions))
         layers.append(add("_layer/top", layer))
         if self._paths["copy"]:
             layers.append(add("_layer/copy", self._copy([*layers])))
@@ -137,7 +137,7 @@ class OwnLayersPlanner:
                     "exclude": copy.exclude,
                 }
             )
-        return CopyLayer(below, sources, json.dumps(copies), list(self.named_owners), positions)
+        return CopyLayer(below, sources, as_json(copies), list(self.named_owners), positions)
 
     def _source(self, copy: Copy, where: str) -> tuple[str, bool]:
         """Returns a label, and whether it is that of an archive of the workspace's files."""
@@ -175,4 +175,4 @@ class OwnLayersPlanner:
             "env": settings.env_with(step.env, where),
             "named_owners": list(self.named_owners),
         }
-        return RunLayer(below, base, json.dumps(spec), position)
+        return RunLayer(below, base, as_json(spec), position)
