@@ -1,5 +1,6 @@
 """Dockerfiles on a made-up base that has Debian 12 and Python 3.11."""
 
+
 import pytest
 
 from support import importing, moving
@@ -325,3 +326,15 @@ def test_a_bad_dockerfile_is_an_error_and_writes_nothing(imported, tmp_path, lin
     with pytest.raises(UserError, match=problem):
         imported(lines)
     assert not (tmp_path / "work/images").exists()
+
+
+def test_a_file_keeps_a_mode_that_no_usual_umask_explains(imported, tmp_path):
+    (tmp_path / "work/c").mkdir(parents=True)
+    for name, mode in {"c/key": 0o600, "c/shared": 0o664, "c/tool": 0o755, "own": 0o700}.items():
+        (tmp_path / "work" / name).touch()
+        (tmp_path / "work" / name).chmod(mode)
+    assert imported("COPY c /c\nCOPY own /").keys["copy"] == {
+        "/c": "//c",
+        "/c/key": {"source": "//c/key", "mode": "600"},
+        "/own": {"source": "//:own", "mode": "700"},
+    }
