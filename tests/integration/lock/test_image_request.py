@@ -117,8 +117,11 @@ class TestAPackageThatIsProvided:
 
     def test_a_request_for_another_version_names_the_holder_and_the_line(self, resolve):
         write({"images/s/r.txt": "app\nnumpy==2.5\n"})
-        message = r"(?s)images/s/r\.txt:2 names numpy.*numpy is held at 2\.1 by conda's numpy"
+        message = r"images/s/r\.txt:2 asks for numpy==2\.5, but numpy is held at 2\.1 by conda's"
         with pytest.raises(UserError, match=message):
+            resolve("requirements: [r.txt]")
+        write({"images/s/r.txt": "app\nold\n"})
+        with pytest.raises(UserError, match=r"(?s)r\.txt:2 names old.*numpy is held at 2\.1"):
             resolve("requirements: [r.txt]")
 
     def test_two_providers_are_refused(self, resolve):

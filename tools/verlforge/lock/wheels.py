@@ -11,6 +11,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from verlforge.config.removal import name_in
 from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import LockedFile
@@ -56,6 +57,8 @@ class WheelResolver:
     def resolve(self, request: WheelRequest) -> list[LockedFile]:
         """A package with no wheel for the image's Python comes back as an sdist."""
         work, result = self.attempt(request)
+        if result.status != 0:
+            self._check_fixed_versions(request)
         self._check(result, request)
         arguments = [f"--find-links={_INSTALLED}", PINS, "--output-file=pylock.toml", "--no-deps"]
         self._check(self.uv.compile(work, request.origin, *arguments), request)
@@ -146,6 +149,21 @@ class WheelResolver:
             distribution.as_requirement(work / _INSTALLED)
             if name in _NEVER_REPLACED and name not in overridden:
                 yield f"{name}=={distribution.version}"
+
+    def _check_fixed_versions(self, request: WheelRequest) -> None:
+        """uv would claim that the index has no such version."""
+        fixed = self.fixed_versions(request)
+        replaced = set(map(name_in, [*request.overrides, *request.exclude]))
+        for wanted in map(Requirement, request.requirements):
+            name = canonicalize_name(wanted.name)
+            if wanted.marker or name in replaced or not (provided := fixed.get(name)):
+                continue
+            if not wanted.specifier.contains(provided.version, prereleases=True):
+                raise UserError(
+                    f"{request.written_at.get(name, request.origin)} asks for {wanted}, but "
+                    + provided.held(),
+                    f"change the version that is held, or ask for one that {provided.version} meets.",
+                )
 
     def _check(self, result: process.Result, request: WheelRequest) -> None:
         if result.status == 0:
