@@ -162,7 +162,7 @@ class WheelResolver:
                 raise UserError(
                     f"{request.written_at.get(name, request.origin)} asks for {wanted}, but "
                     + provided.held(),
-                    f"change the version that is held, or ask for one that {provided.version} meets.",
+                    f"change the version that is held, or allow {provided.version} as well.",
                 )
 
     def _check(self, result: process.Result, request: WheelRequest) -> None:
