@@ -1,6 +1,5 @@
 """Dockerfiles on a made-up base that has Debian 12 and Python 3.11."""
 
-
 import pytest
 
 from support import importing, moving
@@ -57,6 +56,34 @@ def test_a_base_that_is_not_read_is_guessed_from_its_name(imported):
     result = imported(lines, "--offline", start="FROM nvidia/cuda:12.8.0-devel-ubuntu24.04\n")
     assert (result.keys["vendor"], result.keys["architectures"]) == ("cuda", ["sm_80", "sm_90"])
     assert result.keys["apt"]["suites"][0] == "noble" and "guessed" in result.to_do
+
+
+def test_a_base_that_is_not_read_has_the_usual_folders(imported):
+    lines = "COPY f /usr/local/bin\nCOPY --from=other /a /bin/\nRUN chsh -s /bin/bash"
+    result = imported(lines, "--offline", files={"f": ""}, start="FROM team:python3.11\n")
+    assert result.keys["copy"] == {"/usr/local/bin/f": "//:f"}
+    assert (result.keys["run"], result.keys["python"]) == (["chsh -s /bin/bash"], "3.11")
+    assert "The base was not read" in result.differs
+
+
+def test_an_activation_and_an_unquoted_limit_are_listed_as_differences(imported):
+    differs = imported("RUN conda activate x && pip install a>=1").differs
+    assert "conda activate x It is left out" in differs and "takes >=1 for a redirection" in differs
+
+
+def test_the_architectures_tell_the_vendor(imported):
+    keys = imported("ARG TORCH_CUDA_ARCH_LIST=8.0").keys
+    assert (keys["vendor"], keys["architectures"]) == ("cuda", ["sm_80"])
+
+
+def test_each_deb_line_is_read_and_a_mirror_gets_no_other_key(imported):
+    lines = """ADD https://keys.example/k /etc/apt/keyrings/k
+RUN { echo deb https://apt.example/x a b; echo deb https://near.example/debian c main; } \\
+ > /etc/apt/sources.list"""
+    result = imported(lines)
+    [(name, entry)] = result.keys["apt"]["repositories"].items()
+    assert (name, entry["components"]) == ("x", ["b"])
+    assert "near.example/debian c main Unless it only mirrors" in result.to_do
 
 
 def test_arguments_stages_and_settings(imported):
@@ -122,7 +149,21 @@ USER ignored
             {"wheels": ["a-b"], "without_requirements": ["a-b"]},
         ),
         ("pip install a b && pip uninstall -y a || true", {"wheels": ["b"], "exclude": ["a"]}),
-        ("pip uninstall -y six", {"exclude": ["six"], "run": ["pip uninstall -y six"]}),
+        (
+            "pip uninstall -y six",
+            {"exclude": ["six"], "run": ["/usr/local/bin/python3.11 -m pip uninstall -y six"]},
+        ),
+        ("pip uninstall -y six && pip install six==2", {"wheels": ["six==2"]}),
+        ("pip install a>=1 b", {"wheels": ["a", "b"]}),
+        ("source activate x && conda activate x && rm -r /var/lib/apt/lists* && ccache -s", {}),
+        ("pushd /tmp && popd && cd /opt && cd - && pip install ./p", {"native": ["//p"]}),
+        (
+            "git clone https://git.example/a && cd a/python && pip install . && cd ../.. && ls",
+            {
+                "wheels": ["a @ git+https://git.example/a#subdirectory=python"],
+                "run": ["cd /app && ls"],
+            },
+        ),
         ('V="a b" && sudo -E uv pip install --system $V > /dev/null', {"wheels": ["a", "b"]}),
         (
             "pip install -r r.txt && pip install a==2",
@@ -222,6 +263,15 @@ def test_a_repository_gets_its_key_and_priority(imported):
         ("RUN conda install a", "under `conda`"),
         ("RUN apt-get install ./a.deb", "no file or pattern"),
         ("RUN git clone https://git.example/a", "source.git"),
+        ("RUN git clone https://git.example/a && sed -i 1d a/f", "recipe of a native package"),
+        ("RUN sudo touch /f", "sudo fails in a step"),
+        ("RUN echo hello | gosu app cat", "gosu fails in a step"),
+        ("RUN python setup.py bdist_wheel", "under `native`"),
+        ("RUN wget https://files.example/a-1-py3-none-any.whl", "NAME @ URL"),
+        ("RUN curl https://files.example/get-pip.py | python", "needs no installer"),
+        ("RUN pip uninstall -y a && pip install b", "pip put it back"),
+        ("RUN pip install a && pip uninstall -y a", "pip kept what it requires"),
+        ("RUN wget https://files.example/a && mv a /b\nRUN make -C /b", "/b from Dockerfile:2"),
         ("COPY --from=other /a /b", "one stage"),
         ("COPY absent /b", "--context"),
         ("ADD https://files.example/a /b", "source.url"),

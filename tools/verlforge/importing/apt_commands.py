@@ -103,10 +103,13 @@ class AptCommands:
         for origin, line in self._sources:
             url = without_login(line[1]).rstrip("/")
             host, path = urlsplit(url)[1:3]
-            keys = [key for key in self._keys if urlsplit(key).netloc == host] or self._keys
+            keys = [key for key in self._keys if urlsplit(key).netloc == host]
+            # A mirror of the distribution is not signed with a third party's key.
+            keys = keys or ([] if re.fullmatch("/(ubuntu|debian)[a-z-]*", path) else self._keys)
             if not keys:
                 advice = (
-                    "Add it under `apt.repositories`, with the URL of its signing key as `key`."
+                    "Unless it only mirrors the distribution, add it under `apt.repositories`, "
+                    "with the URL of its signing key as `key`."
                 )
                 self.draft.note(Kind.TO_DO, origin, line[0], advice)
                 continue

@@ -32,6 +32,7 @@ class Choices:
 def choose_vendor(draft: Draft, choices: Choices, env: Mapping[str, str], origin: str) -> None:
     clues = [*draft.clues, *draft.keys.get("debs", []), *map(str, draft.wheels.values())]
     names = {re.split(r"[^\w-]", clue)[0] for clue in clues}
+    clues += map(vendor_of, _architectures(env))
     text = " ".join(
         [*clues, *(name for name in env if re.match("(CUDA|ROCM)_(VERS|HOME|PATH)", name))]
     )
@@ -63,8 +64,9 @@ def choose_apt(draft: Draft, choices: Choices, found: tuple[str, str] | None, or
         found = RELEASES[choices.suite][0], choices.suite
     if not found:
         advice = (
-            "Its release of Debian or Ubuntu is not known, so this is a guess. Correct `apt`. "
-            "A base of another distribution can have neither `apt` nor `debs`."
+            "Its release of Debian or Ubuntu is not known, so this is a guess. Correct `apt`, or "
+            "import again with --suite. A base of another distribution can have neither "
+            "`apt` nor `debs`."
         )
         draft.note(Kind.TO_DO, origin, "apt: {suites: [trixie]}", advice)
     draft.keys["apt"] = apt_settings(*found or ("debian", "trixie")) | draft.keys.get("apt", {})

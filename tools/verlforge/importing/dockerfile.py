@@ -281,7 +281,7 @@ class _Translator:
         if found and choices.python not in ("", found.version) and not choices.base_python:
             found = None
         debs = " ".join(draft.keys.get("debs", []))
-        named = re.findall(r"(?:python|pip)(3\.\d+)", f"{debs} {program}")
+        named = re.findall(r"(?:python|pip)(3\.\d+)", f"{base.reference} {debs} {program}")
         suite = choices.suite or (base.release() or ("", ""))[1]
         own = RELEASES[suite][2] if suite in RELEASES and "python3" in debs else ""
         version = found.version if found else (own, *named)[-1]
@@ -292,9 +292,11 @@ class _Translator:
             stems = (posixpath.splitext(posixpath.basename(folder))[0] for folder in folders)
             self._packages.in_base = frozenset(canonicalize_name(s.split("-")[0]) for s in stems)
         else:
+            cause = "has none that the stack can use" if base.files else "was not read"
             advice = (
-                f"The base has none that the stack can use, so it gets conda's Python "
-                f"{self._packages.python} in /opt/conda, which also gets the packages."
+                f"The base {cause}, so the packages go into conda's Python "
+                f"{self._packages.python} in /opt/conda, which sees no package of the base. To use "
+                "another, import again with --base-python and --python."
             )
             draft.note(Kind.DIFFERS, self._origin, "Python", advice)
 
@@ -318,6 +320,9 @@ class _Translator:
         ]
         draft.keys |= {"env": env, "copy": self._copies.as_key()}
         draft.keys["run"] = [step.as_entry(stage) for step in [*folders, *runs.steps]]
+        if unwanted := self._packages.exclude_uninstalled():
+            words = [draft.keys["base"]["python"], "-m", "pip", "uninstall", "-y", *unwanted]
+            draft.keys["run"].insert(0, shlex.join(words))
         if repositories := runs.apt.repositories():
             draft.keys["apt"] = {"repositories": repositories}
         if draft.keys.get("debs") or repositories:

@@ -9,6 +9,13 @@ from verlforge.importing.pip_commands import installer_of
 _SAVE_IT = "Save what it fetches in the workspace and list it under `copy`"
 _NATIVE = "or make it a native package, whose recipe pins the source."
 _ADVICE = {
+    r"(curl|wget) .*(/get-pip\.py|astral\.sh/uv/)": (
+        "A stack needs no installer. If the image needs pip or uv, list it under `wheels`."
+    ),
+    r"(curl|wget) .*\.whl\b": "Name the wheel under `wheels` as NAME @ URL.",
+    r"(curl|wget) .*\.deb(?!\S)": (
+        f"Use `apt.repositories` and `debs` if it has a repository. {_SAVE_IT} if it has none."
+    ),
     r"(curl|wget|aria2c|scp)\b(?!.* --version)": f"{_SAVE_IT}, {_NATIVE}",
     r"git( -\S+( \S+)?)* (clone|fetch|pull|submodule|lfs (pull|fetch))\b": (
         f"List a Python project under `wheels` as NAME @ git+URL@REF, {_NATIVE}"

@@ -67,6 +67,8 @@ def installer_of(words: Sequence[str]) -> tuple[str, list[str]] | None:
     if re.fullmatch(r"python[\d.]*", name):
         if list(words[1:3]) == ["-m", "pip"]:
             return words[0], list(words[3:])
+        if list(words[1:3]) in (["setup.py", "bdist_wheel"], ["-m", "build"]):
+            return words[0], ["wheel"]
         if list(words[1:3]) in (["setup.py", "install"], ["setup.py", "develop"]):
             return words[0], ["install", *words[3:], *["-e"] * (words[2] == "develop"), "."]
     return None
@@ -97,10 +99,8 @@ class PipCommands:
                 Kind.DIFFERS, origin, quote, "It applies to the stack, not to pip in the image."
             )
         elif action == "uninstall" and "--requirement" not in dict(options):
-            advice = "It is under `exclude`, so what only it requires is left out too."
-            draft.note(Kind.DIFFERS, origin, quote, advice)
-            in_base = [name for name in names if self.packages.uninstall(name)]
-            return not in_base
+            for name in names:
+                self.packages.uninstall(name, origin)
         elif action in ("install", "sync", "uv-sync"):
             if action == "sync":
                 options, names = [*options, *(("--requirement", name) for name in names)], []
@@ -110,7 +110,10 @@ class PipCommands:
             else:
                 self._install(options, names, locate, install)
         elif action in ("download", "wheel", "compile"):
-            raise UntranslatableError("List the packages under `wheels`, or under `native`.")
+            raise UntranslatableError(
+                "A stack fetches and builds packages itself. List them under `wheels`, or your "
+                "own project under `native`."
+            )
         else:
             return False
         return True

@@ -48,7 +48,7 @@ def remote_requirement(text: str, install: Install) -> Requirement:
         if holds_secret(plain):
             raise UserError("its URL holds a token.", "put the token into ~/.netrc.")
         if re.match(r"[\w+]+://", plain):
-            name = entries.name_in(plain, "")
+            name = entries.name_in(re.sub("#subdirectory=(python|src)$", "", plain), "")
             if plain.startswith("git+") and "egg=" not in plain:
                 install.guessed.add(canonicalize_name(name))
             plain = f"{name} @ {plain}"
@@ -78,6 +78,8 @@ class PythonPackages:
     installs: list[Install] = field(default_factory=list)
     _in_files: dict[str, Requirement] = field(default_factory=dict)
     _with_requirements: set[str] = field(default_factory=set)
+    _uninstalled: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """For each package, the line that took it out, and the number of installs before that."""
 
     def add(self, new: Requirement, install: Install) -> None:
         """A later command replaces a version that it does not accept, as pip would."""
@@ -98,18 +100,34 @@ class PythonPackages:
 
     def _installed(self, requirement: Requirement, install: Install) -> None:
         install.required.append(requirement)
-        self.draft.discard("exclude", name := requirement.name)
+        self._uninstalled.pop(name := requirement.name, None)
         if not install.without_requirements:
             self._with_requirements.add(name)
             self.draft.discard("without_requirements", name)
         elif name not in self._with_requirements:
             self.draft.add("without_requirements", name)
 
-    def uninstall(self, text: str) -> bool:
-        """Says whether the base has the package, which only running pip can take out."""
-        self.draft.wheels.pop(name := canonicalize_name(text), None)
-        self.draft.add("exclude", name)
-        return name in self.in_base
+    def uninstall(self, text: str, origin: str) -> None:
+        name = canonicalize_name(text)
+        self._uninstalled[name] = origin, len(self.installs)
+        self.draft.wheels.pop(name, None)
+
+    def exclude_uninstalled(self) -> list[str]:
+        """Returns those of the base, which only running pip can take out."""
+        for name, (origin, count) in self._uninstalled.items():
+            self.draft.add("exclude", name)
+            kind, advice = Kind.DIFFERS, "It is under `exclude`."
+            if name in self._with_requirements:
+                kind = Kind.TO_DO
+                advice += " pip kept what it requires. List those that you need under `wheels`."
+            else:
+                advice += " What only it requires is left out too."
+            if any(not later.without_requirements for later in self.installs[count:]):
+                kind = Kind.TO_DO
+                places = "`exclude` and the first step" if name in self.in_base else "`exclude`"
+                advice += f" If a later line needs it, pip put it back, so remove it from {places}."
+            self.draft.note(kind, origin, f"pip uninstall {name}", advice)
+        return [name for name in self._uninstalled if name in self.in_base]
 
     def add_file(
         self, file: Path, install: Install, extras: Sequence[str] = (), groups: Sequence[str] = ()

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,7 +28,8 @@ from verlforge.importing.words import Words
 
 _SHELLS = ("sh", "bash", "dash")
 _SETS_UP = ("cd", "pushd", "popd", "export", "set", "unset", "umask", "true", ":")
-_CACHES = re.compile(r"/var/(lib/apt/lists|cache/apt)(/.*)?|(~|/root)/\.cache/(pip|uv)(/.*)?")
+_CACHES = re.compile(r"/var/(lib/apt/lists|cache/apt)([/*].*)?|(~|/root)/\.cache/(pip|uv)(/.*)?")
+_ACTIVATES = re.compile(r"(source|\.|conda|mamba) (\S*/)?(de)?activate(?!\S)")
 _SECRET = (
     "It holds a password or a token, so it is left out. Credentials for downloads belong in "
     "~/.netrc on the machine that builds. Give any others to the container when it starts."
@@ -84,6 +85,9 @@ class _Run:
         self._mounted: list[str] = []
         self._paths: list[str] = []
         self._does_work = self._is_broken = False
+        self._last_folder, self._pushed = stage.workdir, list[str]()
+        self._has_strayed = bool(self._lacking(stage.workdir))
+        self._rewritten: dict[tuple[int, int], str] = {}
 
     def translate(self) -> None:
         for flag in self._instruction.flags:
@@ -99,10 +103,10 @@ class _Run:
         commands = commands_of(script)
         if (patient := _accepting_folders(script, commands)) != script:
             script, commands = patient, commands_of(patient)
-        kept = [command for command in commands if self._stays(command)]
+        kept = {c.span: self._rewritten.get(c.span, c.text) for c in commands if self._stays(c)}
         if not self._does_work:
             return
-        if len(kept) < len(commands):
+        if len(kept) < len(commands) or self._rewritten:
             script = _without_the_others(script, commands, kept)
         elif (words := self._instruction.json_form) and words[0] != "mkdir":
             self._add_step(words)
@@ -174,6 +178,12 @@ class _Run:
                 shared.installing(origin, self._does_work)
             return False if shared.apt.translate(given, origin, quote) else None
         if installer := installer_of(given):
+            if limits := [f">{target}" for target in command.targets if target[0] == "="]:
+                advice = (
+                    f"Without quotes, the shell takes {' and '.join(limits)} for a redirection, so "
+                    "pip never saw such a limit. If you want it, add it under `wheels`."
+                )
+                self._draft.note(Kind.DIFFERS, origin, quote, advice)
             return self._pip(*installer, env, words.unset, quote)
         if name == "git" and shared.clones.translate(given, self._folder, origin, quote):
             return False
@@ -182,20 +192,21 @@ class _Run:
         ):
             return self._environment(given[len(venv[0].split()) :], quote)
         paths = [word for word in given[1:] if not word.startswith("-")]
-        if name in ("source", ".") and "".join(paths).endswith("bin/activate"):
-            self._draft.note(Kind.NOT_NEEDED, origin, quote)
+        if _ACTIVATES.match(" ".join(given)):
+            advice = "It is left out. Packages and steps use the image's Python; see `base.python`."
+            self._draft.note(Kind.DIFFERS, origin, quote, advice)
             return False
         is_for_a_key = name == "chmod" and paths[1:] and all(map(shared.apt.has_key, paths[1:]))
-        if is_for_a_key or (name == "rm" and paths and all(map(_CACHES.fullmatch, paths))):
+        is_for_caches = name == "rm" and paths and all(map(_CACHES.fullmatch, paths))
+        if is_for_a_key or is_for_caches or given == ["ccache", "-s"]:
             self._draft.note(Kind.NOT_NEEDED, origin, quote)
             return False
         return None
 
     def _set_up(self, command: Command, given: list[str], words: Words) -> bool:
         assert command.call
-        if given[:1] in (["cd"], ["pushd"]):
-            self._folder = absolute(self._folder, given[-1] if given[1:] else "/root")
-            return not self._lacking(self._folder)
+        if given[:1] in (["cd"], ["pushd"], ["popd"]):
+            return self._change_folder(command, given)
         for text in command.call.assignments:
             name, _, value = text.partition("=")
             self._exported += [name] * (given == ["export"])
@@ -209,6 +220,19 @@ class _Run:
             raise UntranslatableError("`run` has no network. Write the value in its place.")
         if holds_secret(command.text):
             raise UntranslatableError(_SECRET)
+        return True
+
+    def _change_folder(self, command: Command, given: list[str]) -> bool:
+        """Once a `cd` is left out, a relative one would lead somewhere else."""
+        path = self._pushed.pop() if given[0] == "popd" and self._pushed else given[-1]
+        path = {"-": self._last_folder, "cd": "/root"}.get(path, path)
+        self._pushed += [self._folder] * (given[0] == "pushd")
+        self._last_folder, self._folder = self._folder, absolute(self._folder, path)
+        if self._lacking(self._folder):
+            self._has_strayed = True
+            return False
+        if self._has_strayed and not re.search("[$~`*]", self._folder):
+            self._rewritten[command.span] = shlex.join(["cd", self._folder])
         return True
 
     def _pip(
@@ -268,7 +292,7 @@ class _Run:
     def _other(self, command: Command, calls: list[list[str]], words: Words) -> bool:
         shared = self._shared
         targets = [lenient(words, target) for target in command.targets]
-        text = " ".join([*(word for call in calls for word in call), *targets, *command.documents])
+        text = "\n".join([*map(" ".join, calls), *targets, *command.documents])
         if shared.apt.configure(text, self._origin):
             return False
         if "pip.conf" in text and shared.pip.configure(text) and holds_secret(text):
@@ -283,14 +307,9 @@ class _Run:
         used = (self._variables.get(name, "") for name in re.findall(r"\$\{?(\w+)", command.text))
         if holds_secret("\n".join([command.text, *command.documents, *used])) or HIDDEN in text:
             # The quote itself may show it in a form that is not known.
-            self._draft.note(Kind.TO_DO, self._origin, f"{text.partition(' ')[0]} ...", _SECRET)
+            self._draft.note(Kind.TO_DO, self._origin, f"{''.join(text.split()[:1])} ...", _SECRET)
             return False
-        lacking = next(filter(None, map(self._lacking, [self._folder, *paths])), "")
-        if lacking or self._is_broken:
-            cause = lacking or "what an earlier command of this line does"
-            raise UntranslatableError(
-                f"It may need {cause}. If the image needs it, add it to `run`."
-            )
+        self._check_needs(command, calls, paths)
         self._check_scripts(paths, command.text)
         self._remember(text, paths)
         if re.search(r"/etc/apt/(sources|preferences)", text):
@@ -300,6 +319,26 @@ class _Run:
             self._draft.note(Kind.DIFFERS, self._origin, command.text, advice)
         self._does_work = True
         return True
+
+    def _check_needs(self, command: Command, calls: list[list[str]], paths: list[str]) -> None:
+        """Refuses a command that would fail as a step."""
+        lacking = next(filter(self._lacking, [self._folder, *paths]), "")
+        if lacking or self._is_broken:
+            cause = self._lacking(lacking) if lacking else "an earlier command of this line"
+            fix = "Once the stack has that, add the command to `run` if the image needs it."
+            if lacking and self._shared.clones.has(lacking):
+                fix = "If the image needs it, do it in the recipe of a native package."
+            if command.call and calls[0][:1] in (["mv"], ["cp"]) and paths[1:]:
+                is_into = calls[0][-1].endswith("/") or self._shared.copies.is_folder(paths[-1])
+                made = absolute(paths[-1], posixpath.basename(paths[0]) if is_into else ".")
+                self._stage.missing[made] = self._origin
+            raise UntranslatableError(f"It is left out, because it may need {cause}. {fix}")
+        for program in (word for call in command.calls for word in call.words[:1]):
+            if program in ("su", "sudo", "gosu", "runuser"):
+                raise UntranslatableError(
+                    f"{program} fails in a step. If the image needs the command, add it to `run` "
+                    f"without {program}, and give that step a `user`."
+                )
 
     def _remember(self, text: str, paths: list[str]) -> None:
         copies = self._shared.copies
@@ -329,7 +368,7 @@ class _Run:
         mounted = dict.fromkeys(self._mounted, "a mount")
         for missing, origin in (self._stage.missing | clones | mounted).items():
             if is_within(path, missing):
-                return f"{missing} from {origin}, which the stack lacks"
+                return f"{missing} from {origin}"
         return ""
 
     def _check_scripts(self, paths: list[str], quote: str) -> None:
@@ -362,18 +401,21 @@ def _accepting_folders(script: str, commands: Sequence[Command]) -> str:
     return text.decode()
 
 
-def _without_the_others(script: str, commands: Sequence[Command], kept: Sequence[Command]) -> str:
-    if any(command.documents for command in kept):  # Those lie apart from their commands.
+def _without_the_others(
+    script: str, commands: Sequence[Command], kept: Mapping[tuple[int, int], str]
+) -> str:
+    if any(c.documents for c in commands if c.span in kept):  # Those lie apart from their commands.
         text = script.encode()
-        for command in reversed([command for command in commands if command not in kept]):
-            text = text[: command.span[0]] + b"true" + text[command.span[1] :]
+        for command in reversed([c for c in commands if kept.get(c.span) != c.text]):
+            start, end = command.span
+            text = text[:start] + kept.get(command.span, "true").encode() + text[end:]
             for document in command.documents:
                 text = text.replace(document.encode(), b"", 1)
         return text.decode()
     parts, joint = [], "&&"
     for command in commands:
         joint = command.after if joint == "&&" else joint
-        if command in kept:
-            parts += [" && " if joint == "&&" else "\n", command.text]
+        if command.span in kept:
+            parts += [" && " if joint == "&&" else "\n", kept[command.span]]
             joint = "&&"
     return "".join(parts[1:])

@@ -92,7 +92,8 @@ class _Splitter:
         redirections = [each for parent in inner for each in parent.get("Redirs", [])]
         targets = [self._text(each["Word"]) for each in redirections if "Hdoc" not in each]
         documents = [self._text(each["Hdoc"]) for each in redirections if "Hdoc" in each]
-        is_plain &= not documents and set(targets) <= {"/dev/null", "1", "2"}
+        # An unquoted NAME>=1 writes to the file =1.
+        is_plain &= not documents and all(re.fullmatch("/dev/null|[12]|=.*", t) for t in targets)
         start = statement["Pos"]["Offset"]
         # A statement's own end includes its semicolon.
         ends = [part["End"]["Offset"] for part in inner if "Parts" in part and "Type" not in part]

@@ -154,7 +154,8 @@ def _packages(
             cause = str(error)
     advice = (
         f"It is not known which packages it has ({cause}). List them all under `indexes`, with "
-        "those that others require, or import again once this machine can read it."
+        "those that others require, or import again once this machine can read it. If it only "
+        "mirrors PyPI, remove it from `indexes`."
     )
     draft.note(Kind.TO_DO, index.origin, index.url, advice)
     names = sorted({each.name for each in required if not each.url})

@@ -18,6 +18,7 @@ from verlforge.sandbox.base_image import flattened
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 DOCKERS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_USUAL_FOLDERS = r"/(etc|home|opt|root|tmp|var)?|(/usr(/local)?)?(/(s?bin|lib|include|share))?"
 RELEASES = {
     "bullseye": ("debian", "11", "3.9"),
     "bookworm": ("debian", "12", "3.11"),
@@ -64,7 +65,9 @@ class System:
         return bool(self.files and self.files.resolve(path))
 
     def is_folder(self, path: str) -> bool:
-        return self.has(path) and not (self.files and self.files.on_host(path))
+        if not self.files:
+            return bool(re.fullmatch(_USUAL_FOLDERS, path))
+        return self.has(path) and not self.files.on_host(path)
 
     def release(self) -> tuple[str, str] | None:
         """Returns the distribution and its suite, if that is Debian or Ubuntu."""
