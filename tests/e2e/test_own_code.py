@@ -64,7 +64,7 @@ def test_everything_is_installed_for_that_python_with_bytecode_that_it_accepts(s
 def test_editing_the_project_builds_one_wheel_and_packs_one_layer(space):
     space.write("libs/rewards/rewards.py", f"SCORE = '{space.nonce}'")
     assert printed(space, "rewards", "rewards.SCORE") == space.nonce
-    assert space.executed(*BUILDING) == ["wheel", "layer.tar.gz"]
+    assert [len(space.executed(kind)) for kind in BUILDING] == [1, 1, 0]
 
 
 @pytest.mark.parametrize(
