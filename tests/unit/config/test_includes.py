@@ -12,6 +12,7 @@ from verlforge.config import includes, workspace
 from verlforge.config.definition import load_definition
 from verlforge.config.lineage import load_stack_file
 from verlforge.core.errors import UserError
+from verlforge.core.lockfile import Lock
 
 STACK = "format: 1\nvendor: cpu\napt: {suites: [trixie]}\n"
 OURS = "images/s/stack.yaml"
@@ -149,3 +150,45 @@ def test_a_long_chain_of_includes_is_refused():
     write({OURS: STACK + "include: [0.yaml]"})
     with pytest.raises(UserError, match=r"99\.yaml:2: .* through more than 100 other files"):
         load_definition("s")
+
+
+@pytest.fixture
+def older_lock():
+    """Locks a variant, and then gives the stack that it extends one more file."""
+    write({OURS: STACK, "images/v/stack.yaml": "format: 1\nextends: s\ndebs: [git]\n"})
+    lock = Lock(load_definition("v").requested(), {})
+    write(
+        {
+            OURS: STACK + "include_if_locked: [../shared/new.yaml]",
+            "images/shared/new.yaml": "format: 1\ndebs: [wget]\nenv: {NEW: a}",
+        }
+    )
+    return lock
+
+
+def test_an_older_lock_stays_current_and_leaves_the_whole_file_out(older_lock):
+    definition = load_definition("v")
+    assert definition.changed_since(older_lock) == []
+    locked = definition.as_locked(older_lock)
+    assert (locked.stack.debs, locked.stack.env) == (["git"], {})
+    assert locked.lock_file == Path("images/v/lock.json")
+
+
+def test_the_next_lock_has_the_file_and_follows_its_edits(older_lock):
+    lock = Lock(load_definition("v").requested(), {})
+    locked = load_definition("v").as_locked(lock).stack
+    assert (locked.debs, locked.env) == (["wget", "git"], {"NEW": "a"})
+    write({"images/shared/new.yaml": "format: 1\ndebs: [curl]"})
+    assert load_definition("v").changed_since(lock) == ["debs"]
+    write({OURS: STACK})
+    assert "images/shared/new.yaml" in load_definition("v").changed_since(lock)
+
+
+def test_an_older_lock_still_notices_other_edits(older_lock):
+    write({"images/v/stack.yaml": "format: 1\nextends: s\ndebs: [git, make]"})
+    assert load_definition("v").changed_since(older_lock) == ["debs"]
+
+
+def test_a_stack_that_refers_to_the_newer_file_needs_a_newer_lock(older_lock):
+    write({"images/v/stack.yaml": "format: 1\nextends: s\ndebs: [git]\nremove: [wget]"})
+    assert load_definition("v").changed_since(older_lock) == ["images/shared/new.yaml"]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,20 @@ from verlforge.core.lockfile import Lock, read_lock
 BYTECODE_SET = "bytecode"
 """The lock's set with the root that compiles bytecode, if the stack's Python is not ours."""
 _INSTALL, _FOLDER_REQUIRES = ":build.install", ":pyproject.toml"
-_IN_OTHER_PARTS = {"native", "native_if_locked", "vendor", "remove", "requirements"}
+_IN_OTHER_PARTS = {
+    "native",
+    "native_if_locked",
+    "vendor",
+    "remove",
+    "requirements",
+    "include_if_locked",
+}
 
 
 @dataclass(frozen=True)
 class Definition:
     location: StackLocation
+    source_set: SourceSet
     stack: Stack
     recipes: Mapping[str, Recipe]
     """The recipes by folder name, with the vendor's settings and the stacks' changes merged in."""
@@ -84,6 +93,7 @@ class Definition:
         parts: dict[str, Any] = self.stack.model_dump(include=keys, exclude_defaults=True)
         if asked := _what_is_asked(self.requirements):
             parts["requirements"] = asked
+        parts |= dict.fromkeys(self.stack.include_if_locked, "included")
         resolved: dict[str, Any] = {
             "source": True,
             "requires": True,
@@ -106,14 +116,19 @@ class Definition:
         return {key: digest_of(part) for key, part in parts.items()}
 
     def as_locked(self, lock: Lock) -> Definition:
-        """Leaves out the packages of `native_if_locked` that are newer than the lock."""
-        always = {*recipe_files(self.stack.native), *self.changed_by}
+        """Leaves out what `include_if_locked` and `native_if_locked` gained after the lock."""
+        older = self
+        if newer := set(self.stack.include_if_locked) - lock.requested.keys():
+            # A stack that refers to something in a newer file needs it, and so a newer lock.
+            with contextlib.suppress(UserError):
+                older = _load(self.name, self.source_set, newer)[0]
+        always = {*recipe_files(older.stack.native), *older.changed_by}
         recipes = {
             folder: recipe
-            for folder, recipe in self.recipes.items()
+            for folder, recipe in older.recipes.items()
             if folder in always or str(THIRD_PARTY / folder) in lock.requested
         }
-        return replace(self, recipes=recipes)
+        return replace(older, recipes=recipes, lock_owners=self.lock_owners)
 
     def changed_since(self, lock: Lock) -> list[str]:
         """Names the parts that differ from what was locked."""
@@ -153,7 +168,13 @@ def stacks_with_locks(source_set: SourceSet) -> list[str]:
 
 
 def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Definition:
-    files = lineage(name, source_set)
+    return _with_writable_lock(*_load(name, source_set))
+
+
+def _load(
+    name: str, source_set: SourceSet, left_out: Container[str] = ()
+) -> tuple[Definition, list[StackLocation]]:
+    files = lineage(name, source_set, left_out)
     location = next(iter(files))
     python = next((own.python for own in files.values() if own.python), DEFAULT_PYTHON)
     parts, removed = after_removals(
@@ -164,6 +185,7 @@ def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Def
     requirements = sum((part.requirements for part in reversed(parts)), Requirements())
     definition = Definition(
         location=location,
+        source_set=source_set,
         stack=stack,
         recipes=recipes,
         lock_owners=[at for at, own in files.items() if own.decides_lock],
@@ -174,7 +196,7 @@ def load_definition(name: str, source_set: SourceSet = SourceSet.DEFAULT) -> Def
         changed_by=changed_by,
     )
     _check_native_packages(definition)
-    return _with_writable_lock(definition, list(files))
+    return definition, list(files)
 
 
 def _requirements(own: StackFile, python: str) -> Requirements:

@@ -1,7 +1,7 @@
 """Follows the `include` key, by which stacks and recipes share settings."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +14,8 @@ from verlforge.core.errors import UserError
 
 _NEVER_APPENDED = ("architectures", "cmd", "entrypoint")
 MAX_INCLUDE_DEPTH = 100
+IF_LOCKED = "include_if_locked"
+_INCLUDE_KEYS = ("include", IF_LOCKED)
 
 
 def _include_path(text: str) -> str:
@@ -24,7 +26,7 @@ def _include_path(text: str) -> str:
     return text if ".." in text else path  # After a link, `..` does not undo the step before it.
 
 
-_IncludePath = Annotated[str, AfterValidator(_include_path)]
+IncludePath = Annotated[str, AfterValidator(_include_path)]
 
 
 def _refuse(_: object) -> NoReturn:
@@ -36,25 +38,39 @@ NotIncludable = Annotated[Any, BeforeValidator(_refuse)]
 
 class Includer(Model):
     format: Format
-    include: list[_IncludePath] = []
+    include: list[IncludePath] = []
     """Files whose settings are merged, in order, beneath those of this file."""
 
 
 def load_with_includes[M: Includer](
-    path: Path, model: type[M], included: type[M], manual: str, confined: bool = True
+    path: Path,
+    model: type[M],
+    included: type[M],
+    manual: str,
+    confined: bool = True,
+    left_out: Container[str] = (),
 ) -> M:
     """Reads a file and merges in the files that it includes, which have the type `included`.
 
     With `confined`, `path` is relative to the workspace, and only files that Bazel watches can
     be included. A file that is included twice counts once, where it first occurs.
+
+    In the result, `include_if_locked` has paths from the top of the workspace. Those that are in
+    `left_out` are skipped.
     """
     parts: dict[Path, M] = {}
+    if_locked: list[str] = []
 
     def visit(file: Path, in_workspace: Path, kind: type[M], above: Sequence[Path]) -> None:
         part, real = load_yaml(file, kind, manual), file.resolve()
-        for number, name in enumerate(part.include):
-            where = f"{position_of(file, ['include', number])}: include: {name}"
+        entries = [(k, *at) for k in _INCLUDE_KEYS for at in enumerate(getattr(part, k, ()))]
+        for key, number, name in entries:
+            where = f"{position_of(file, [key, number])}: {key}: {name}"
             lexical = Path(os.path.normpath(in_workspace.parent / name))
+            if key == IF_LOCKED:
+                if str(lexical) in left_out:
+                    continue
+                if_locked.append(str(lexical))
             if confined and lexical.parts[0] not in SHARED_FOLDERS:
                 raise UserError(
                     f"{where} is outside images/ and third_party/, where Bazel notices changes.",
@@ -76,8 +92,8 @@ def load_with_includes[M: Includer](
         parts[real] = part
 
     visit(path, path, model, ())
-    layers = (part.model_dump(exclude_unset=True, exclude={"include"}) for part in parts.values())
-    return combine(layers, model, path)
+    layers = [p.model_dump(exclude_unset=True, exclude={*_INCLUDE_KEYS}) for p in parts.values()]
+    return combine([*layers, {IF_LOCKED: if_locked} if if_locked else {}], model, path)
 
 
 def _find(beside: Path, in_workspace: Path, where: str) -> Path:

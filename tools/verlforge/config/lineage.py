@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,7 +62,9 @@ def load_stack_file(path: Path) -> StackFile:
     return load_with_includes(path, StackFile, IncludedStack, _MANUAL, confined=False)
 
 
-def lineage(name: str, source_set: SourceSet) -> dict[StackLocation, StackFile]:
+def lineage(
+    name: str, source_set: SourceSet, left_out: Container[str] = ()
+) -> dict[StackLocation, StackFile]:
     """Reads a stack's file, then the one that it extends, and so on."""
     files: dict[StackLocation, StackFile] = {}
     location = StackLocation.of(name, source_set)
@@ -75,7 +77,9 @@ def lineage(name: str, source_set: SourceSet) -> dict[StackLocation, StackFile]:
                 f"the stack {location.name} needs sources that the default registries lack.",
                 "add --config=upstream to the command; docs/upstream.md says what that needs.",
             )
-        own = load_with_includes(location.stack_file, StackFile, IncludedStack, _MANUAL)
+        own = load_with_includes(
+            location.stack_file, StackFile, IncludedStack, _MANUAL, left_out=left_out
+        )
         files[location] = _with_labels(own, location)
         if not (parent := own.extends):
             return files
@@ -125,8 +129,10 @@ def _with_labels(own: StackFile, location: StackLocation) -> StackFile:
 
 def combined(files: Sequence[StackFile], stack_file: Path) -> Stack:
     """Merges a lineage. The stack's own file is the first."""
-    if len(files) == 1 and not load_yaml(stack_file, StackFile, _MANUAL).include:
-        load_yaml(stack_file, Stack, _MANUAL)  # These errors have line numbers.
+    if len(files) == 1:
+        own = load_yaml(stack_file, StackFile, _MANUAL)
+        if not (own.include or own.include_if_locked):
+            load_yaml(stack_file, Stack, _MANUAL)  # These errors have line numbers.
     # Each file's `recipes` is applied in turn, since a later `source` replaces an earlier one.
     layers = [each.model_dump(exclude_unset=True, exclude={"recipes"}) for each in reversed(files)]
     for inherited in layers[:-1]:

@@ -69,7 +69,7 @@ def _with_included(file: Path, seen: set[Path]) -> Iterator[tuple[Path, dict[str
     """Yields the files in the order in which they are merged."""
     seen.add(file.resolve())
     data = parse_yaml(file, "")[0]
-    for name in data.get("include") or []:
+    for name in [*(data.get("include") or []), *(data.get("include_if_locked") or [])]:
         near = Path(os.path.normpath(file.parent / name))
         candidates = (near, file.resolve().parent / name, VERLFORGE / near)
         included = next(filter(Path.is_file, candidates))

@@ -28,7 +28,7 @@ from verlforge.config.fields import (
     WheelRequest,
     matching,
 )
-from verlforge.config.includes import Includer, NotIncludable
+from verlforge.config.includes import IncludePath, Includer, NotIncludable
 from verlforge.config.indexes import Index
 from verlforge.config.recipe_changes import RecipeChange
 from verlforge.config.source_paths import SourcePath
@@ -37,7 +37,7 @@ from verlforge.config.yaml_file import Model
 LOCKED_KEYS = frozenset(
     {"base", "apt", "debs", "conda", "wheels", "constraints", "overrides", "exclude"}
     | {"indexes", "without_requirements", "native", "native_if_locked", "vendor"}
-    | {"python", "remove", "requirements"}
+    | {"python", "remove", "requirements", "include_if_locked"}
 )
 """The keys that decide what is locked."""
 DEFAULT_PYTHON = "3.12"
@@ -94,6 +94,8 @@ class StackFile(Includer):
     """One file's keys. What it lacks may come from the stack that it extends."""
 
     extends: Name | None = None
+    include_if_locked: list[IncludePath] = []
+    """Like `include`, but a lock written without a file stays current, and leaves it out."""
     description: str = ""
     """This becomes the image's description label."""
     notice: str = ""

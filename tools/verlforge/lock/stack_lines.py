@@ -87,5 +87,6 @@ class StackLines:
         for file in queue:
             if file not in files and file.is_file():
                 files[file] = own = load_yaml(file, StackFile, "docs/stacks.md")
-                queue += [Path(os.path.normpath(file.parent / name)) for name in own.include]
+                included = [*own.include, *own.include_if_locked]
+                queue += [Path(os.path.normpath(file.parent / name)) for name in included]
         return files
