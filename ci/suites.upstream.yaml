@@ -30,6 +30,12 @@ files:
       "TestUnimodalTRTLLMRollout::test_unimodal_batch_generate": *math
       "TestTRTLLMServerLifecycle::test_wake_sleep_cycle": *math
 
+  utils/test_server_profiler.py:
+    gpus: 1
+    timeout: long
+    excluded_cases:
+      "TestServerProfilerFunctionality::test_vllm_start_stop_profile": It needs vLLM.
+
   # These need several GPUs.
   single_controller/test_colocated_workers.py: {gpus: 2, timeout: long}
   single_controller/test_colocated_workers_fused.py: {gpus: 2, timeout: long}
@@ -67,6 +73,7 @@ files:
     excluded_cases:
       "TestHFModelConfigCPU::test_target_modules_raises_on_invalid_type": It needs Qwen/Qwen2.5-0.5B.
 
+# Five of these do not exist at 4cda6af, and we do not know which. Such an entry has no effect.
 excluded_files:
   # These are left out of the CPU suite.
   utils/dataset/test_multiturn_sft_dataset_on_cpu.py:
@@ -91,6 +98,7 @@ excluded_files:
   experimental/reward_loop/test_reward_model_disrm.py: *server
   experimental/reward_loop/test_reward_model_genrm.py: *server
   utils/test_bucketed_weight_transfer.py: *vllm
+  utils/test_shared_memory.py: *vllm
   workers/rollout/rollout_vllm/test_vllm_abort.py: *vllm
   workers/rollout/rollout_sglang/test_http_server_engine.py: &sglang
     reason: It tests the SGLang rollout.

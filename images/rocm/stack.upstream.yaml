@@ -4,6 +4,7 @@ description: verl with AMD's ROCm 7.0.2 and torch, flash-attention, TransformerE
 notice: This project has never built this image; see docs/upstream-rocm.md.
 vendor: rocm
 architectures: [gfx942, gfx950]
+include_if_locked: [../shared/cluster_tools.yaml]
 
 apt:
   distribution: ubuntu
@@ -71,7 +72,7 @@ wheels:
   - cmake==3.26.4
   - cupy-rocm-7-0
   - einops
-  - flash-linear-attention
+  - flash-linear-attention==0.5.2  # 0.6 lacks functions that verl's Qwen3.5 calls.
   - mathruler
   - megatron-bridge==0.5.0
   - megatron-core==0.18.0

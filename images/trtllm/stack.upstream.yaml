@@ -12,13 +12,12 @@ apt:
   suites: [noble, noble-updates, noble-security]
   components: [main, universe]
 
-native: [deepep/trtllm, gdrcopy, verl/ci_git]
+native: [deepep/trtllm, gdrcopy, mbridge/trtllm, verl/ci_git]
 native_if_locked: [verl_check]
 wheels:
   - cachetools
   - liger-kernel
   - matplotlib
-  - mbridge==0.15.1
   - megatron-core==0.15.0
   - nvidia-nvshmem-cu13==3.3.20
   - nvtx
@@ -39,6 +38,8 @@ env:
   NVSHMEM_DIR: ${SITE_PACKAGES}/nvidia/nvshmem
   PATH: ${NVSHMEM_DIR}/bin:${PATH}
   LD_LIBRARY_PATH: ${NVSHMEM_DIR}/lib:${LD_LIBRARY_PATH}
+  # FlashInfer would go by the base's list instead of asking the GPU, and can then refuse to run.
+  TORCH_CUDA_ARCH_LIST: ""
 workdir: /workspace/verl
 
 links:
