@@ -1,4 +1,5 @@
 format: 1
+include_if_locked: [../shared/cluster_tools.yaml]
 description: verl 0.9.1 on CPU torch
 vendor: cpu
 

@@ -1,5 +1,6 @@
 format: 1
 include: [../shared/verl_waivers.yaml]
+include_if_locked: [../shared/cluster_tools.yaml, megatron_bridge.yaml]
 description: verl 0.9.1 with CUDA 13, flash-attention, TransformerEngine and vLLM
 vendor: cuda
 architectures: [sm_90]

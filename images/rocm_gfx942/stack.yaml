@@ -1,5 +1,6 @@
 format: 1
 include: [../shared/verl_waivers.yaml]
+include_if_locked: [cluster_tools.yaml]
 description: verl 0.9.1 with Debian's ROCm 7.2 for gfx942 (MI300)
 notice: >-
   torch in this image is CPU-only; --config=upstream gives AMD's ROCm torch.
@@ -80,6 +81,10 @@ prune:
     other_architectures_in: [/usr/share/miopen/db]
   - package: amd-aiter
     other_architectures_in: ["${SITE_PACKAGES}/aiter_meta/hsa"]
+  - package: triton  # NVIDIA's assembler and profiler.
+    paths:
+      - ${SITE_PACKAGES}/triton/backends/nvidia/bin
+      - ${SITE_PACKAGES}/triton/backends/nvidia/lib/cupti
 
 layers:
   llvm: ["*clang*", "*llvm*", "lld-*"]
