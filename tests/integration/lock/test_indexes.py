@@ -160,6 +160,39 @@ def test_what_an_index_lacks_is_not_looked_for_elsewhere(
     assert asked(server) <= {"other"}
 
 
+@pytest.mark.parametrize(
+    ("requirement", "glibc", "too_old"),
+    [("corp-lib==1+gpu6", 35, False), ("corp-lib==1+gpu7", 39, True)],
+)
+def test_the_error_shows_the_wheel_that_does_not_fit(machine, private, requirement, glibc, too_old):
+    machine.publish(
+        private, "corp_lib", "1+gpu7", tag=(tag := f"py3-none-manylinux_2_{glibc}_x86_64")
+    )
+    with pytest.raises(UserError) as caught:
+        machine.lock(requirement, corp=corp(private))
+    assert f"It has corp_lib-1+gpu7-{tag}.whl." in caught.value.fix
+    assert ("needs glibc 2.39, and the image has 2.36" in caught.value.fix) == too_old
+    assert "127.0.0.2" not in str(caught.value)
+
+
+def test_a_local_version_is_pinned_from_an_escaped_link_with_no_hash(machine, private, capfd):
+    machine.publish(private, "corp_lib", "1+gpu7")
+    private.files["/simple/corp-lib/"] = private.files["/simple/corp-lib/"].replace(b"+", b"%2B", 1)
+    [file] = machine.lock("corp-lib==1", corp=corp(private)).values()
+    assert (file.version, file.filename) == ("1+gpu7", "corp_lib-1+gpu7-py3-none-any.whl")
+    assert machine.download(file) == private.files[f"/files/{file.filename}"]
+    assert f"Downloading {file.filename}, because its index lists no hash" in capfd.readouterr().err
+
+
+def test_a_pinned_wheel_with_no_hash_is_not_downloaded_again(machine, private):
+    machine.publish(private, "corp_lib")
+    private.headers = {path: {"Cache-Control": "max-age=600"} for path in private.files}
+    pins = machine.lock("corp-lib", corp=corp(private))
+    private.requests.clear()
+    assert machine.lock("corp-lib", preferred=pins.values(), corp=corp(private)) == pins
+    assert {path for path, _ in private.requests} == {"/simple/corp-lib/"}
+
+
 @pytest.mark.parametrize(("status", "fix"), [(401, "put your credentials"), (500, "try again")])
 def test_a_failing_private_index_stops_the_lock(machine, server, private, status, fix):
     machine.publish(server, "corp_lib", "99")

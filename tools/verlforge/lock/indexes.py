@@ -3,17 +3,17 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name
 
 from verlforge.config.indexes import Index
-from verlforge.core.errors import UserError
+from verlforge.core.errors import UserError, report
 from verlforge.core.files import sha256_of
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import LockedFile
@@ -29,6 +29,7 @@ _NOT_FOUND = re.compile(
     r"([\w.-]+)(?:\[\S*\])? was not found in the (?:package registry|provided)"
     r"|there are no versions of ([\w.-]+)|`([\w.-]+)` was found on"
 )
+_FILES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class PythonIndexes:
             for name, index in declared.items()
         }
         self._failures: list[UserError] = []
+        self._offered: dict[str, list[dict[str, Any]]] = {}
+        """The files that the stack's own indexes have shown uv, by package."""
+        self._hashed: dict[str, LockedFile] = {}
         # Several files of one package may be pinned in a row.
         self._files = functools.lru_cache(1)(functools.partial(project_files, self._client))
 
@@ -95,7 +99,8 @@ class PythonIndexes:
         for name in dict.fromkeys(map("".join, _NOT_FOUND.findall(" ".join(output.split())))):
             if (source := self._source_of(name)).name:
                 lines.append(
-                    f"`indexes` allows {name} only from {source.title}, {source.declared}."
+                    f"`indexes` allows {name} only from {source.title}, {source.declared}. "
+                    + _summary(self._offered.get(name, []))
                 )
             else:
                 lines.append(
@@ -109,6 +114,24 @@ class PythonIndexes:
         if "url" in pin.details:
             return False
         return pin.details.get("index", "") == self._source_of(pin.name).declared
+
+    def supply_hashes(
+        self, versions: Mapping[str, str], pins: Iterable[LockedFile], fits: Callable[[str], bool]
+    ) -> None:
+        """Finds the hashes that the stack's own indexes omit for the wheels of these versions.
+
+        uv would otherwise download each such wheel on every run, silently and even if it is pinned.
+        """
+        self._hashed = {pin.filename: pin for pin in pins if self.still_serves(pin)}
+        for name, version in versions.items():
+            for file in self._offered.get(name, ()):
+                filename = filename_of(file["url"])
+                if file["hashes"] or filename in self._hashed or f"-{version}-" not in filename:
+                    continue
+                with contextlib.suppress(InvalidWheelFilename):
+                    if fits(filename):
+                        report(f"Downloading {filename}, because its index lists no hash for it")
+                        self._hashed[filename] = self.locked("wheel", name, version, file)
 
     def sdist(self, name: str, version: str, origin: str) -> LockedFile:
         source = self._source_of(name)
@@ -171,7 +194,7 @@ class PythonIndexes:
         if not (source := self._source_of(package)).name:
             return None
         try:
-            return listing(self._client, source.url, package)
+            files = listing(self._client, source.url, package)
         except TransferError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return []  # A page with no files keeps uv from asking the default index.
@@ -180,6 +203,21 @@ class PythonIndexes:
                 server_fix(str(error), source.variable)
                 or f"correct `indexes.{source.name}.url`. It usually ends in /simple.",
             ) from error
+        self._offered[package] = files
+        return [self._with_hash(file) for file in files]
+
+    def _with_hash(self, file: dict[str, Any]) -> dict[str, Any]:
+        if file["hashes"] or not (known := self._hashed.get(filename_of(file["url"]))):
+            return file
+        return file | {"size": known.size, "hashes": {"sha256": known.sha256}}
+
+
+def _summary(files: list[dict[str, Any]]) -> str:
+    """A file's name shows its local version, Python and glibc, any of which may not fit."""
+    if not (filenames := [filename_of(file["url"]) for file in files]):
+        return "It has no file of that package."
+    others = f" and {len(filenames) - _FILES_SHOWN} more" * (len(filenames) > _FILES_SHOWN)
+    return f"It has {', '.join(filenames[-_FILES_SHOWN:])}{others}."
 
 
 def _host_of(url: str) -> str:

@@ -62,7 +62,20 @@ class Uv:
             )
         # This hint recommends an option that would let a private name come from the default index.
         explanation = re.sub(r" A compatible version may be available.*", "", result.stderr)
+        # uv knows the stack's own indexes only by the router's address, which tells a user nothing.
+        explanation = re.sub(r"(?<=` was found on )http[^\s,]+", "its index", explanation)
         return dataclasses.replace(result, stderr=explanation)
+
+    def advice(self, output: str) -> str:
+        """Returns what to add to the fix when uv has found no solution, or an empty text."""
+        text = self.indexes.advice(output)
+        minors = [int(minor) for minor in re.findall(r"manylinux_2_(\d+)_x86_64", output)]
+        if needed := min((minor for minor in minors if minor > self.glibc_minor), default=0):
+            text += (
+                f"\n    That wheel needs glibc 2.{needed}, and the image has 2.{self.glibc_minor}. "
+                "Choose a newer release of the distribution, under `apt` or `base`."
+            )
+        return text
 
 
 def _tag_ranks(python: str, glibc_minor: int) -> dict[tags.Tag, int]:

@@ -16,6 +16,7 @@ from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import LockedFile
 from verlforge.core.urls import filename_of
+from verlforge.lock.pins import Pins
 from verlforge.lock.provided import Provided
 from verlforge.lock.uv import Uv
 
@@ -60,6 +61,11 @@ class WheelResolver:
         if result.status != 0:
             self._check_fixed_versions(request)
         self._check(result, request)
+        self.uv.indexes.supply_hashes(
+            Pins.read(work / PINS).versions,
+            request.preferred,
+            lambda wheel: self.uv.rank_of(wheel) is not None,
+        )
         arguments = [f"--find-links={_INSTALLED}", PINS, "--output-file=pylock.toml", "--no-deps"]
         self._check(self.uv.compile(work, request.origin, *arguments), request)
         packages = tomllib.loads((work / "pylock.toml").read_text()).get("packages", [])
@@ -178,7 +184,7 @@ class WheelResolver:
             + "".join(lines)
             + " uv could choose no other version of these packages:" * bool(held)
             + "".join(f"\n    {each.held()}" for each in held)
-            + self.uv.indexes.advice(result.stderr),
+            + self.uv.advice(result.stderr),
         )
 
     def _file(
