@@ -12,11 +12,12 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from verl_check import collectives, driver, kernels, node, packages
+from verl_check import collectives, driver, features, integrations, kernels, node, packages
 from verl_check.catalog import CHECKS, Check
 from verl_check.command import report
 from verl_check.compare import compare
 from verl_check.outcome import CheckFailedError, CheckSkippedError
+from verl_check.tiny_model import save_tiny_model
 
 PROBES = """
 import os, subprocess, sys, time
@@ -251,3 +252,51 @@ def test_a_cache_that_cannot_be_written_is_named_and_none_is_created(monkeypatch
     with pytest.raises(CheckFailedError, match=r"/usr/hub \(Read-only") as failure:
         node.caches()
     assert failure.value.fix.startswith("set HF_HOME")
+
+
+def test_sglangs_caches_are_checked_where_it_is_installed(monkeypatch, tmp_path):
+    monkeypatch.setenv("SGLANG_CACHE_DIR", "/usr/sglang")
+    assert "SGLANG" not in node.caches()
+    (tmp_path / "sglang.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(CheckFailedError, match="/usr/sglang"):
+        node.caches()
+
+
+def test_an_unavailable_feature_is_listed_with_its_reason():
+    probes = {"a": int, "b": lambda: __import__("absent.part"), "c": lambda: 1 / 0, "d": int}
+    assert features.features(probes) == (
+        "available: a; d. Unavailable: b (absent is not installed); c (division by zero)."
+    )
+
+
+def test_rollout_and_the_bridge_are_skipped_without_their_packages():
+    with pytest.raises(CheckSkippedError, match="neither vLLM nor SGLang"):
+        integrations.rollout()
+    with pytest.raises(CheckSkippedError, match="Megatron-Bridge is not installed"):
+        integrations.megatron_bridge()
+
+
+@pytest.mark.parametrize(
+    ("library", "has_gpu", "outcome"),
+    [
+        ("libcuda.so.1", False, CheckSkippedError),
+        ("libcuda.so.1", True, ImportError),
+        ("libnuma.so.1", False, ImportError),
+    ],
+)
+def test_only_a_missing_driver_excuses_an_import(monkeypatch, library, has_gpu, outcome):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    with pytest.raises(outcome), integrations.skip_if_it_needs_a_driver("it"):
+        raise ImportError("no kernels") from OSError(f"{library}: cannot open shared object file")
+
+
+def test_an_engines_wrong_log_probabilities_fail(tmp_path):
+    model, prompt = save_tiny_model(tmp_path), [2, 3, 4]
+    options = {"max_new_tokens": 4, "output_logits": True, "return_dict_in_generate": True}
+    made = model.generate(torch.tensor([prompt]), **options)
+    tokens = made.sequences[0, len(prompt) :].tolist()
+    found = [each.log_softmax(-1).max().item() for each in made.logits]
+    assert "agrees" in packages.compare_generated("SGLang", model, prompt, tokens, found)
+    with pytest.raises(CheckFailedError, match="SGLang's tokens is wrong"):
+        packages.compare_generated("SGLang", model, prompt, tokens, [each - 1 for each in found])

@@ -24,7 +24,10 @@ def test_everything_that_needs_no_gpu_passes(shell):
     status, results = check(shell, "--no-gpu")
     assert [result["detail"] for result in results.values() if result["status"] == "failed"] == []
     passed = {name for name, result in results.items() if result["status"] == "ok"}
-    assert passed == {
+    vendor = shell.image.settings()["Labels"]["verlforge.vendor"]
+    by_vendor = {"cpu": set(), "rocm": {"rollout"}, "cuda": {"rollout", "megatron-bridge"}}
+    assert passed == by_vendor[vendor] | {
+        "features",
         "versions",
         "shared-memory",
         "open-files",
@@ -34,6 +37,14 @@ def test_everything_that_needs_no_gpu_passes(shell):
         "grpo",
     }
     assert status == 0
+    available, _, unavailable = results["features"]["detail"].partition("Unavailable: ")
+    for feature in ("Megatron async_save", "dynamic context parallelism"):
+        assert (f"{feature};" in available) == (vendor != "cpu")
+    assert "dynamic context parallelism with experts (" in unavailable
+    has_vllm = " vllm " in results["versions"]["detail"]
+    assert ("QAT rollout in vLLM" in available) == has_vllm
+    if vendor == "rocm":
+        assert "transformer_engine" in results["megatron-bridge"]["detail"]
 
 
 def test_a_tiny_shared_memory_fails_with_the_fix(shell):
