@@ -3,7 +3,8 @@
 load("//tools/rules:assembly.bzl", "image_digest", "image_layout", "image_parts")
 load("//tools/rules:download.bzl", "locked_file")
 load("//tools/rules:layers.bzl", "base_layers", "dpkg_layer", "package_layer", "top_layer")
-load("//tools/rules:native_build.bzl", "native_build")
+load("//tools/rules:native_build.bzl", "native_build", "source_check")
+load("//tools/rules:preflight.bzl", "barrier", "requirements_check")
 load("//tools/rules:recipe.bzl", "built_package", "recipe_files")
 load("//tools/rules:root.bzl", "base_image", "build_root")
 load("//tools/rules:sbom.bzl", "image_sbom")
@@ -23,6 +24,10 @@ def _declare_subjects():
     build = {"archive": archive, "memory_mb": 1, "origin": "p/package.yaml", "recipe": "subject/recipe", "root": "subject/root"}
     declare(native_build, "sharded", patches = ["pytest.bzl"], shards = 2, **build)
     declare(native_build, "files", install = ["make"], source_in_image = "/src", **build)
+    declare(source_check, "check", patches = ["pytest.bzl"], **build)
+    declare(requirements_check, "requirements", locked = "{}", origin = "p/package.yaml", source = "subject/check")
+    declare(barrier, "downloads", srcs = [config])
+    declare(native_build, "gated", shards = 2, waits_for = ["subject/downloads", "subject/requirements"], **build)
     declare(built_package, "copy", build = "subject/files")
     declare(base_layers, "below", base = "subject/base", descriptors = ["{}", "{}"])
     declare(package_layer, "debs", packages = [deb], settings = "[{}]", system = True)
@@ -39,15 +44,19 @@ _CASES = {
     "a_copy_compiles_nothing": ("copy", ["CopyBuild", "CopyBuild"], "", []),
     "a_digest_has_no_action_of_its_own": ("digest", [], "", []),
     "a_download_reads_only_its_program": ("a.deb", ["Fetch"], "Fetch", ["http", "python"]),
+    "a_gate_waits_for_the_preflight": ("gated", ["AwaitPreflight"] + _SHARDED, "AwaitPreflight", ["downloads.done", "requirements.checked"]),
+    "a_gated_recording_reads_only_the_gate": ("gated", ["AwaitPreflight"] + _SHARDED, "RecordBuild", ["a.deb", "b.tar.gz", "gate", "native", "python", "root.json"]),
     "a_layer_reads_only_its_packages": ("debs", ["PackLayer"], "PackLayer", ["a.deb", "layer", "python"]),
     "a_layout_is_one_action": ("layout", ["ImageLayout"], "", []),
     "a_manifest_reads_no_blob": ("parts", ["CheckLayers", "ImageManifest"], "ImageManifest", ["checked", "descriptor.json", "descriptor.json", "oci", "python"]),
-    "a_recording_reads_only_the_listed_files": ("sharded", _SHARDED, "RecordBuild", ["a.deb", "b.tar.gz", "native", "pytest.bzl", "python", "root.json"]),
+    "a_recording_reads_only_the_listed_files": ("sharded", _SHARDED, "RecordBuild", ["a.deb", "b.tar.gz", "gate", "native", "pytest.bzl", "python", "root.json"]),
     "a_root_runs_nothing": ("root", [], "", []),
     "a_shard_reads_neither_source_nor_patch": ("sharded", _SHARDED, "CompileShard", [".bundle.tar", "a.deb", "python", "root.json", "shard"]),
+    "a_source_check_knows_no_image": ("check", ["CheckSource"], "CheckSource", ["a.deb", "b.tar.gz", "preflight", "pytest.bzl", "python", "root.json"]),
     "an_sbom_reads_no_layer": ("sbom", ["ImageSbom"], "ImageSbom", ["image.digest", "oci", "python"]),
     "dpkg_reads_the_debs_and_their_layers": ("dpkg", ["ConfigureDebs"], "ConfigureDebs", ["a.deb", "descriptor.json", "layer", "layer.tar.gz", "python"]),
     "installed_files_come_with_their_source": ("files", ["BuildFiles", "PatchSource"], "", []),
+    "requirements_are_checked_without_the_source": ("requirements", ["CheckRequirements"], "CheckRequirements", ["preflight", "python", "requirements.json"]),
     "the_base_is_read_once": ("below", ["ReadBase"], "ReadBase", ["b.tar.gz", "layer", "python"]),
     "the_top_layer_reads_only_listings": ("top", ["TopLayer"], "TopLayer", ["files.jsonl", "layer", "python"]),
 }

@@ -6,6 +6,7 @@ load(":assembly.bzl", "image_digest", "image_layout", "image_parts")
 load(":command.bzl", "command")
 load(":failing.bzl", "failing", "failing_test")
 load(":plans.bzl", "of_this_repository", "shared_label")
+load(":preflight.bzl", "barrier")
 load(":python.bzl", "UNSANDBOXED", "py_test")
 load(":sbom.bzl", "image_sbom")
 load(":shared.bzl", "declare_shared_targets")
@@ -15,7 +16,7 @@ visibility("//...")
 _MISSING = "there is no images/{}/stack.yaml.\nFix: write it as docs/stacks.md shows."
 
 def verl_image(name, tags = [], visibility = ["//visibility:public"]):
-    """Declares the image of images/NAME/stack.yaml, with `.digest`, `.load`, `.push`, `.run`, `.audit` and `.sbom`.
+    """Declares the image of images/NAME/stack.yaml, with `.digest`, `.load`, `.push`, `.run`, `.audit`, `.sbom` and `.preflight`.
 
     Call it in `images/BUILD.bazel`, where it also declares the downloads, builds and layers that
     images share.
@@ -30,6 +31,7 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
     plan = of_this_repository(IMAGES).get(name, {"error": _MISSING.format(name)})
     if plan["error"]:
         failing(name, [".digest", ".load", ".parts", ".push", ".run", ".sbom"], plan["error"], **common)
+        native.alias(name = name + ".preflight", actual = name, tags = ["manual"], visibility = visibility)
         failing_test(name = name + ".audit", message = plan["error"], **common)
         return
 
@@ -44,6 +46,9 @@ def verl_image(name, tags = [], visibility = ["//visibility:public"]):
     image_digest(name = name + ".digest", parts = parts, **common)
     built = {shared_label(label): package for package, label in plan["built"].items()}
     image_sbom(name = sbom, built = built, materials = plan["materials"], parts = parts, **common)
+
+    preflight = [shared_label(label) for label in plan["preflight"]["downloads"] + plan["preflight"]["checks"]]
+    barrier(name = name + ".preflight", srcs = preflight, tags = ["manual"], visibility = visibility)
 
     for subcommand, files in {"load": {}, "push": {"crane": Label("@verlforge_programs//:crane"), "sbom-file": sbom}, "run": {}}.items():
         command("{}.{}".format(name, subcommand), subcommand, {"image": parts} | files, library = subcommand + "_command", **common)

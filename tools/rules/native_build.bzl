@@ -2,6 +2,7 @@
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load(":actions.bzl", "paths_of", "program", "run_step")
+load(":preflight.bzl", "empty_file_after")
 load(":providers/build_root_info.bzl", "BuildRootInfo")
 load(":providers/native_build_info.bzl", "NativeBuildInfo")
 load(":providers/recipe_info.bzl", "RecipeInfo")
@@ -74,7 +75,8 @@ def _compile_in_shards(ctx, build, inputs, title):
         )
     return objects
 
-def _native_build_impl(ctx):
+def _build(ctx):
+    """Gives the spec of the build, and a depset of the files that it names."""
     recipe = ctx.attr.recipe[RecipeInfo] if ctx.attr.recipe else RecipeInfo(env = {}, files = {})
     root, source = ctx.attr.root[BuildRootInfo], _source(ctx, recipe)
     inputs = depset(source.inputs, transitive = [root.files])
@@ -87,10 +89,20 @@ def _native_build_impl(ctx):
         "source": source.spec,
         "unsharded": ctx.attr.unsharded,
     }
-    title = ctx.attr.origin.removesuffix("/package.yaml")
+    return build, inputs
+
+def _title(ctx):
+    return ctx.attr.origin.removesuffix("/package.yaml")
+
+def _native_build_impl(ctx):
+    build, inputs = _build(ctx)
+    title, name = _title(ctx), ctx.label.name
+
+    # The shards wait for the recording, so their keys need no gate.
+    gate = empty_file_after(ctx, name + "/gate", ctx.files.waits_for if ctx.attr._gated[BuildSettingInfo].value else [])
+    gated = depset([gate], transitive = [inputs])
     sharded = ctx.attr.shards and ctx.attr._sharded[BuildSettingInfo].value
-    objects = _compile_in_shards(ctx, build, inputs, title) if sharded else []
-    name = ctx.label.name
+    objects = _compile_in_shards(ctx, build, gated, title) if sharded else []
     built = ctx.actions.declare_file(name + "/files.tar") if ctx.attr.install else ctx.actions.declare_directory(name + "/wheel")
     run_step(
         ctx,
@@ -99,7 +111,7 @@ def _native_build_impl(ctx):
         {"build": build, "objects": paths_of(objects), "output": built.path},
         objects,
         [built],
-        [inputs],
+        [gated],
         memory_mb = ctx.attr.memory_mb,
         jobs = ctx.attr.record_jobs if sharded else 1,
         mnemonic = "BuildFiles" if ctx.attr.install else "BuildWheel",
@@ -112,7 +124,7 @@ def _native_build_impl(ctx):
             ctx,
             ctx.attr._native,
             "source",
-            {"folder": ctx.attr.source_in_image, "output": outputs[-1].path, "root": root.spec.path, "source": source.spec},
+            {"folder": ctx.attr.source_in_image, "output": outputs[-1].path, "root": build["root"], "source": build["source"]},
             [],
             outputs[-1:],
             [inputs],
@@ -121,32 +133,60 @@ def _native_build_impl(ctx):
         )
     return [DefaultInfo(files = depset(outputs)), NativeBuildInfo(inputs = inputs, spec = build)]
 
+_ATTRIBUTES = {
+    "archive": attr.label(doc = "The sdist, git tree, project or local checkout.", allow_single_file = True),
+    "downloads": attr.label_list(doc = "The files of `build.downloads`."),
+    "edits": attr.string(doc = "The recipe's `edits`, as JSON.", default = "[]"),
+    "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
+    "files": attr.string_list(doc = "`build.files`."),
+    "install": attr.string_list(doc = "`build.install`."),
+    "memory_mb": attr.int(doc = "The memory to reserve for each job.", mandatory = True),
+    "origin": attr.string(doc = "The file that errors tell the user to edit.", mandatory = True),
+    "patches": attr.string_list(doc = "The recipe's `patches`."),
+    "prepare": attr.string_list(doc = "`build.prepare`."),
+    "recipe": attr.label(doc = "The package's folder. An sdist with no recipe has none.", providers = [RecipeInfo]),
+    "record_jobs": attr.int(doc = "`build.record_jobs`.", default = 1),
+    "root": attr.label(doc = "The root in which it is built.", providers = [BuildRootInfo], mandatory = True),
+    "root_folder": attr.string(doc = "`source.root_folder`."),
+    "shards": attr.int(doc = "`build.shards`."),
+    "source_folder": attr.string(doc = "`source.folder`."),
+    "source_in_image": attr.string(doc = "The recipe's `source_in_image`."),
+    "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
+    "stack_patches": attr.label_keyed_string_dict(doc = "The patches that a stack adds, each with its entry in `patches`.", allow_files = True),
+    "unsharded": attr.string_list(doc = "`build.unsharded`."),
+}
+
 native_build = rule(
     doc = "Builds one package from source, for all images with the same recipe, root and architectures.",
     implementation = _native_build_impl,
-    attrs = {
-        "archive": attr.label(doc = "The sdist, git tree, project or local checkout.", allow_single_file = True),
-        "downloads": attr.label_list(doc = "The files of `build.downloads`."),
-        "edits": attr.string(doc = "The recipe's `edits`, as JSON.", default = "[]"),
-        "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
-        "files": attr.string_list(doc = "`build.files`."),
-        "install": attr.string_list(doc = "`build.install`."),
-        "memory_mb": attr.int(doc = "The memory to reserve for each job.", mandatory = True),
-        "origin": attr.string(doc = "The file that errors tell the user to edit.", mandatory = True),
-        "patches": attr.string_list(doc = "The recipe's `patches`."),
-        "prepare": attr.string_list(doc = "`build.prepare`."),
-        "recipe": attr.label(doc = "The package's folder. An sdist with no recipe has none.", providers = [RecipeInfo]),
-        "record_jobs": attr.int(doc = "`build.record_jobs`.", default = 1),
-        "root": attr.label(doc = "The root in which it is built.", providers = [BuildRootInfo], mandatory = True),
-        "root_folder": attr.string(doc = "`source.root_folder`."),
-        "shards": attr.int(doc = "`build.shards`."),
-        "source_folder": attr.string(doc = "`source.folder`."),
-        "source_in_image": attr.string(doc = "The recipe's `source_in_image`."),
-        "sources": attr.label_keyed_string_dict(doc = "Each archive of `build.sources`, with its name."),
-        "stack_patches": attr.label_keyed_string_dict(doc = "The patches that a stack adds, each with its entry in `patches`.", allow_files = True),
-        "unsharded": attr.string_list(doc = "`build.unsharded`."),
+    attrs = _ATTRIBUTES | {
+        "waits_for": attr.label_list(doc = "What must be built before it compiles. That is in no action's key."),
+        "_gated": attr.label(default = ":preflight"),
         "_native": program("native"),
         "_shard": program("shard"),
         "_sharded": attr.label(default = "//third_party:sharded"),
     },
+)
+
+def _source_check_impl(ctx):
+    build, inputs = _build(ctx)
+    output = ctx.actions.declare_file(ctx.label.name + "/requirements.json")
+    run_step(
+        ctx,
+        ctx.attr._preflight,
+        "source",
+        {"build": build, "output": output.path},
+        [],
+        [output],
+        [inputs],
+        memory_mb = ctx.attr.memory_mb,
+        mnemonic = "CheckSource",
+        progress_message = "Checking " + _title(ctx),
+    )
+    return [DefaultInfo(files = depset([output]))]
+
+source_check = rule(
+    doc = "Runs the build that has the same attributes until it would compile, and lists the package's requirements.",
+    implementation = _source_check_impl,
+    attrs = _ATTRIBUTES | {"_preflight": program("preflight")},
 )

@@ -9,8 +9,9 @@ load("@verlforge_stacks//:plans.bzl", "SHARED_TARGETS")
 load("@verlforge_stacks//:settings.bzl", "SHARED_PACKAGE")
 load(":download.bzl", "locked_file")
 load(":layers.bzl", "base_layers", "dpkg_layer", "package_layer", "top_layer")
-load(":native_build.bzl", "native_build")
+load(":native_build.bzl", "native_build", "source_check")
 load(":own_layers.bzl", "copy_layer", "run_layer")
+load(":preflight.bzl", "barrier", "requirements_check")
 load(":program.bzl", "action_program", "python_runtime")
 load(":root.bzl", "base_image", "build_root")
 
@@ -18,6 +19,7 @@ load(":root.bzl", "base_image", "build_root")
 visibility("public")
 
 _RULES = {
+    "Barrier": barrier,
     "BaseImage": base_image,
     "BaseLayers": base_layers,
     "BuildRoot": build_root,
@@ -26,6 +28,7 @@ _RULES = {
     "DpkgLayer": dpkg_layer,
     "NativeBuild": native_build,
     "PackageLayer": package_layer,
+    "RequirementsCheck": requirements_check,
     "RunLayer": run_layer,
     "TopLayer": top_layer,
 }
@@ -38,6 +41,7 @@ _PROGRAMS = {
     "models": "download.models",
     "native": "native.actions",
     "oci": "oci.actions",
+    "preflight": "native.preflight.actions",
     "shard": "native.shard",
     "step": "oci.steps.actions",
 }
@@ -56,8 +60,10 @@ def declare_shared_targets():
             module = "verlforge." + module,
             python = ":_program/python",
             # Rewording a message must neither download nor compile anything again.
-            strip_messages = name not in ("layer", "oci", "step"),
+            strip_messages = name not in ("layer", "oci", "preflight", "step"),
             **common
         )
     for name, (kind, attributes) in SHARED_TARGETS.items():
         _RULES[kind](name = name, **(attributes | common))
+        if kind == "NativeBuild":
+            source_check(name = name + ".check", **({key: value for key, value in attributes.items() if key != "waits_for"} | common))

@@ -16,10 +16,12 @@ from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
+from verlforge.native.preflight.source import check_source
 from verlforge.native.record import record_build
 from verlforge.native.shard import compile_shard
 from verlforge.native.wheel import build_files, build_wheel
 from verlforge.plan import native_specs as specs
+from verlforge.plan.preflight_specs import SourceCheckSpec
 from verlforge.sandbox.store import Store
 
 SETUP = """
@@ -74,6 +76,10 @@ class Build:
         [wheel] = self.folder.glob("out/*.whl")
         return wheel
 
+    def requirements(self):
+        check_source(SourceCheckSpec(self.spec, output := self.folder / "requirements.json"))
+        return json.loads(output.read_text())
+
     def bundles(self):
         paths = [self.folder / f"{number}.bundle" for number in range(4)]
         record_build(specs.RecordSpec(self.spec, paths))
@@ -105,6 +111,27 @@ def test_an_edit_must_match_exactly_once(tmp_path, text, count):
     else:
         with pytest.raises(UserError, match=rf"p\.py has '2\.8\.3' {count} times, not once"):
             build.wheel()
+
+
+def test_the_preflight_reports_each_fault_of_a_source(tmp_path):
+    edits = [specs.Edit("p.py", "lost", ""), specs.Edit("gone.py", "x", "")]
+    build = Build(tmp_path, {"p.py": "x = 3\n"}, PATCH, ["true", "grep -q 2 p.py"], edits)
+    with pytest.raises(UserError, match=r"(?s)4 failures.*not apply.*lost.*gone\.py.*command 2 of"):
+        build.requirements()
+
+
+def test_the_preflight_learns_the_requirements_and_compiles_nothing(tmp_path, capsys):
+    setup = "import os, setuptools\nassert not os.path.exists('b.o')\n"
+    setup += "setuptools.setup(name='p', packages=[], install_requires=[os.environ['NEEDS']])"
+    prepare = ["export NEEDS=x==1", "cc -c b.c"]
+    assert Build(tmp_path / "a", {"setup.py": setup}, prepare=prepare).requirements() == ["x==1"]
+    unreached = Build(tmp_path / "b", {"setup.py": setup}, prepare=[*prepare, "NEEDS=y"])
+    assert unreached.requirements() == [] and "without compiling" in capsys.readouterr().err
+
+
+def test_the_preflight_finds_a_missing_build_requirement(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)fails before it compiles.*No module named 'Cython'"):
+        Build(tmp_path, {"setup.py": "import Cython"}).requirements()
 
 
 def test_a_build_that_replaces_triton_fails(tmp_path):

@@ -10,6 +10,7 @@ from verlforge.config.native import extras_in
 from verlforge.config.removal import name_in
 from verlforge.config.requirements.model import Line, Requirements
 from verlforge.core.errors import UserError, report
+from verlforge.core.failures import Failures
 from verlforge.core.lockfile import IMAGE_SET, Lock
 from verlforge.lock.direct import DirectSources, Needs
 from verlforge.lock.native import NativePackage
@@ -27,7 +28,8 @@ def image_request(
     stack, origin = definition.stack, str(definition.stack_file)
     listed = definition.requirements
     everything = sum((project.requirements for project in definition.projects.values()), listed)
-    _check_indexes(definition, everything, direct.default_index)
+    failures = Failures()
+    failures.attempt(_check_indexes, definition, everything, direct.default_index)
     exclude = [*stack.exclude, *everything.exclude]
     overrides = _overrides(stack.overrides, everything.overrides)
     alone = [*stack.without_requirements, *everything.without_requirements]
@@ -37,10 +39,15 @@ def image_request(
         set(map(name_in, alone)),
     )
     lines = [*(Line(text, origin) for text in stack.wheels), *listed.wheels]
-    wheels = [direct.pinned(line.text, line.origin, needs) for line in lines]
-    built = [
-        direct.with_pinned_requirements(p.provided, p.origin, needs) for p in native if p.provided
-    ]
+    wheels, built = [], []
+    for line in lines:
+        with failures.noted():
+            wheels.append(direct.pinned(line.text, line.origin, needs))
+    for each in native:
+        if each.provided:
+            with failures.noted():
+                built.append(direct.with_pinned_requirements(each.provided, each.origin, needs))
+    failures.raise_all()
     _warn_of_idle_exclusions(definition, from_conda)
     return WheelRequest(
         origin,

@@ -1,5 +1,6 @@
 """Pins the sources of a stack's native packages, and finds out what they need at run time."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from verlforge.config.native import folder_requires
 from verlforge.config.recipe import Build, Recipe, Source
 from verlforge.config.source_paths import path_of
 from verlforge.core.errors import report
+from verlforge.core.failures import Failures
 from verlforge.core.lockfile import IMAGE_SET, Lock, LockedFile
 from verlforge.lock.provided import Provided, provided_by_recipe, requirements_in_folder
 from verlforge.lock.urls import UrlResolver
@@ -29,24 +31,26 @@ class NativePackage:
 
 
 def native_packages(
-    definition: Definition, kept: Lock, urls: UrlResolver, uv: Uv
+    definition: Definition, kept: Lock, urls: UrlResolver, uv: Uv, failures: Failures | None = None
 ) -> Iterator[NativePackage]:
+    """With `failures`, a package whose source fails is given with what its recipe alone says."""
     for folder, recipe in definition.recipes.items():
         file, name = definition.recipe_file(folder), recipe.source.name
         origin = definition.changed_by.get(folder) or str(file)
-        source, provided = _source(recipe.source, origin, kept, urls, uv), None
-        if not recipe.build.install:
-            if source:
+        source, provided = None, Provided.stated(name, recipe.source.version, recipe.requires or [])
+        with contextlib.nullcontext() if failures is None else failures.noted():
+            source = _source(recipe.source, origin, kept, urls, uv)
+            if source and not recipe.build.install:
                 provided = provided_by_recipe(recipe, uv.context.downloaded([source])[0], origin)
-            else:
+            elif not recipe.build.install:
                 requires = _requires_without_archive(definition, folder, recipe)
                 provided = Provided.stated(name, recipe.source.version, requires)
-            holder = (
-                f"the native package {file}. Give another `source` there or under "
-                f"`recipes.{folder}`, or write `remove: [{name}]` to take it from the index"
-            )
-            provided = dataclasses.replace(provided, holder=holder)
-        yield NativePackage(name, origin, recipe.build, source, provided)
+        holder = (
+            f"the native package {file}. Give another `source` there or under "
+            f"`recipes.{folder}`, or write `remove: [{name}]` to take it from the index"
+        )
+        wheel = None if recipe.build.install else dataclasses.replace(provided, holder=holder)
+        yield NativePackage(name, origin, recipe.build, source, wheel)
     for label, project in definition.projects.items():
         origin = str(path_of(label) / "pyproject.toml")
         requires = [line.text for line in project.requirements.wheels]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from verlforge.archive.python_layout import PythonLayout
@@ -17,9 +17,10 @@ from verlforge.config.definition import (
 from verlforge.config.recipe import Build
 from verlforge.config.removal import name_in
 from verlforge.core.errors import UserError, report
+from verlforge.core.failures import Failures
 from verlforge.core.lockfile import BASE_SET, IMAGE_SET, KEYS_SET, Lock, LockedFile
 from verlforge.lock.apt_root import AptRoot
-from verlforge.lock.base import resolve_base
+from verlforge.lock.base import InspectedBase, resolve_base
 from verlforge.lock.conda_facts import CondaIndex
 from verlforge.lock.context import LockContext, Upgrade
 from verlforge.lock.debs import ESSENTIAL, DebResolver, mirror_to_resolve_with
@@ -36,10 +37,15 @@ IMAGE_DEBS = (*ESSENTIAL, "apt", "ca-certificates", "netbase")
 _BUILD_TOOLS = ("g++", "make", "patch")
 # An extension works only with exactly the versions of these that it was compiled against.
 _BINARY_INTERFACES = ("torch", "triton", "nvidia-*", "cuda-*")
+# If the system cannot be resolved, this lets the sources and URLs be tried all the same.
+_STAND_IN_GLIBC = "2.28"
 
 
 class StackResolver:
-    """Creating one resolves the image's debs and conda packages, and pins its native sources."""
+    """Creating one resolves the image's debs and conda packages, and pins its native sources.
+
+    After a failure, it and `resolve` try all that does not depend on what failed, and then raise.
+    """
 
     def __init__(
         self,
@@ -61,27 +67,51 @@ class StackResolver:
         self._urls = UrlResolver(context, kept_files)
         self._sets: dict[str, list[LockedFile]] = {}
 
-        self._base = base = stack.base and resolve_base(
-            stack.base, self._layout, self._kept, context, origin
-        )
-        if base:
-            self._sets[BASE_SET] = base.locked.records()
-        self._debs = stack.apt and self._deb_resolver(stack.apt, apt_debs)
-        self._image_debs = self._debs_for([*(() if base else IMAGE_DEBS), *stack.debs], origin)
+        self._failures = failures = Failures()
+
+        self._base: InspectedBase | None = None
+        self._debs: DebResolver | None = None
+        self._image_debs: list[LockedFile] = []
+        self._has_system = bool(failures.attempt(self._resolve_system, apt_debs))
         libc = (deb.version.split("-")[0] for deb in self._image_debs if deb.name == "libc6")
-        glibc = base.glibc if base else next(libc)
+        glibc = self._base.glibc if self._base else next(libc, _STAND_IN_GLIBC)
         report("Resolving the image")
         self.conda = CondaIndex(context.settings, glibc)
-        kept_conda = self._kept.files(IMAGE_SET, "conda")
-        self._image_conda = self._conda_for(stack.conda, origin, kept_conda)
+        self._image_conda: list[LockedFile] = []
+        self._has_python = False
+        """Without all that the indexes must not supply, uv's failures would mislead."""
+        from_conda: list[Provided] | None = None
+        if self._has_system:
+            with failures.noted():
+                kept_conda = self._kept.files(IMAGE_SET, "conda")
+                self._image_conda = self._conda_for(stack.conda, origin, kept_conda)
+                from_conda = self._provided(self._image_conda)
 
         uv = Uv(context, PythonIndexes(context, stack.indexes), stack.python_version, glibc)
-        self._native = list(native_packages(definition, self._kept, self._urls, uv))
+        self._native = native = list(
+            native_packages(definition, self._kept, self._urls, uv, failures)
+        )
         self._direct = direct = DirectSources(self._urls, uv)
-        from_conda = self._provided(self._image_conda)
-        self.request = image_request(definition, from_conda, self._native, direct, self._kept)
-        """What the image asks of the Python indexes."""
-        self.wheels = WheelResolver(uv, direct.wheels, base.distributions if base else ())
+        with failures.noted():
+            self.request = image_request(definition, from_conda or [], native, direct, self._kept)
+            """What the image asks of the Python indexes."""
+            self._has_python = from_conda is not None
+        installed = self._base.distributions if self._base else ()
+        self.wheels = WheelResolver(uv, direct.wheels, installed)
+        if failures:
+            self.resolve()  # This finds the remaining failures, and raises all.
+
+    def _resolve_system(self, apt_debs: Sequence[LockedFile]) -> bool:
+        """Resolves the base and the image's debs. It raises if no root can be resolved either."""
+        stack, origin = self._stack, self._origin
+        if stack.base:
+            self._base = resolve_base(stack.base, self._layout, self._kept, self._context, origin)
+            self._sets[BASE_SET] = self._base.locked.records()
+        self._debs = stack.apt and self._deb_resolver(stack.apt, apt_debs)
+        system = () if self._base else IMAGE_DEBS
+        debs = self._failures.attempt(self._debs_for, [*system, *stack.debs], origin)
+        self._image_debs = self._debs_for(system, origin) if debs is None else debs
+        return True
 
     @functools.cached_property
     def _from_index(self) -> list[LockedFile]:
@@ -103,19 +133,24 @@ class StackResolver:
         return self._debs.newest(name)
 
     def resolve(self) -> Lock:
-        check_removed(self._definition, image := self.without_builds())
+        failures, packages = self._failures, list(self._native)
+        # If the image fails, the roots are still tried. They then have fewer constraints.
+        image = Lock({}, {IMAGE_SET: self._image_conda})
+        if self._has_python and (whole := failures.attempt(self.without_builds)):
+            failures.attempt(check_removed, self._definition, image := whole)
+            for file in self._from_index:
+                if file.kind in ("sdist", "git"):
+                    with failures.noted():
+                        packages.append(self._without_recipe(file))
         sets = dict(image.sets)
-
-        with_recipe = {recipe.source.name for recipe in self._definition.recipes.values()}
-        unbuilt = [file for file in self._from_index if file.kind in ("sdist", "git")]
-        for package in [*self._native, *map(self._without_recipe, unbuilt)]:
-            name, origin = package.name, package.origin
-            build = package.build if name in with_recipe else self._with_conda(package.build)
+        for package in packages:
+            name, build, origin = package.name, package.build, package.origin
             report(f"Resolving the build root of {name}")
-            root = self._root(build_set(name), build, origin, image)
-            sets[build_set(name)] = [package.source, *root] if package.source else root
+            sets[build_set(name)] = [package.source] if package.source else []
+            sets[build_set(name)] += self._root(package, image)
             sets[downloads_set(name)] = self._downloads(downloads_set(name), build, origin)
-            sets[sources_set(name)] = list(self._extra_sources(build, origin))
+            sets[sources_set(name)] = self._extra_sources(build, origin)
+        failures.raise_all()
         if self._layout != PythonLayout():
             sets[BYTECODE_SET] = [
                 *self._debs_for(() if self._base else ESSENTIAL, self._origin),
@@ -189,16 +224,23 @@ class StackResolver:
             )
         return []
 
-    def _extra_sources(self, build: Build, origin: str) -> Iterator[LockedFile]:
+    def _extra_sources(self, build: Build, origin: str) -> list[LockedFile]:
+        files = []
         for name, source in build.sources.items():
-            if source.git and source.revision:
-                yield self._urls.git(name, "", source.git, source.revision, origin)
-            elif source.url:
-                yield self._urls.file(source.url, origin, name)
+            with self._failures.noted():
+                if source.git and source.revision:
+                    files.append(self._urls.git(name, "", source.git, source.revision, origin))
+                elif source.url:
+                    files.append(self._urls.file(source.url, origin, name))
+        return files
 
     def _downloads(self, set_name: str, build: Build, origin: str) -> list[LockedFile]:
-        files = [self._urls.file(text, origin) for text in build.downloads if "://" in text]
-        if releases := [text for text in build.downloads if "://" not in text]:
+        files = []
+        for url in (text for text in build.downloads if "://" in text):
+            with self._failures.noted():
+                files.append(self._urls.file(url, origin))
+        releases = [text for text in build.downloads if "://" not in text]
+        if releases and self._has_python:
             request = WheelRequest(
                 origin,
                 releases,
@@ -206,13 +248,23 @@ class StackResolver:
                 preferred=self._kept.files(set_name, "wheel"),
                 allow_sdists=False,
             )
-            files += self.wheels.resolve(request)
+            files += self._failures.attempt(self.wheels.resolve, request) or []
         return files
 
-    def _root(self, set_name: str, build: Build, origin: str, image: Lock) -> list[LockedFile]:
+    def _root(self, package: NativePackage, image: Lock) -> list[LockedFile]:
         # With no `apt`, a base must have its own tools.
         tools = [*(() if self._base else ESSENTIAL), *(_BUILD_TOOLS if self._debs else ())]
-        debs = self._debs_for([*tools, *build.debs], origin)
+        files, attempt = [], self._failures.attempt
+        if self._has_system:
+            files += attempt(self._debs_for, [*tools, *package.build.debs], package.origin) or []
+        if self._has_python:
+            files += attempt(self._python_of_root, package, image) or []
+        return files
+
+    def _python_of_root(self, package: NativePackage, image: Lock) -> list[LockedFile]:
+        set_name, build, origin = build_set(package.name), package.build, package.origin
+        if all(recipe.source.name != package.name for recipe in self._definition.recipes.values()):
+            build = self._with_conda(build)
         image_conda = image.files(IMAGE_SET, "conda")
         own_conda = {file.name: file for file in self._kept.files(set_name, "conda")}
         preferred = list((own_conda | {file.name: file for file in image_conda}).values())
@@ -234,7 +286,7 @@ class StackResolver:
             preferred=list(pins.values()),
             allow_sdists=False,
         )
-        return [*debs, *map(self._with_provides, conda), *self.wheels.resolve(request)]
+        return [*map(self._with_provides, conda), *self.wheels.resolve(request)]
 
     def _provided(self, conda: Sequence[LockedFile]) -> list[Provided]:
         return [distribution for file in conda for distribution in self._provided_by(file)]

@@ -72,7 +72,7 @@ def run_upstream_build(root: BuildRoot, build: Build, mode: str) -> None:
     pristine_at = shim.PRISTINE if mode == "record" else ""
     sandbox = root.sandbox(build_environment(build, mode), pristine_at=pristine_at)
     result = sandbox.run(["bash", "-euo", "pipefail", "-c", "\n".join(script)])
-    if replaced := _shim_text(root, "replaced"):
+    if replaced := shim_text(root, "replaced"):
         raise UserError(
             f"the build of {root.origin} changed torch or triton: {replaced}",
             "patch out the step that does it, because only the stack may choose their versions.",
@@ -82,7 +82,7 @@ def run_upstream_build(root: BuildRoot, build: Build, mode: str) -> None:
         "a build has no network and none of this machine's files. Add what it lacks under `build` "
         "in its package.yaml, or patch it. To look around, run the package's `.shell` target."
     )
-    if failures := _shim_text(root, "failures"):
+    if failures := shim_text(root, "failures"):
         result = Result(result.status or 1, failures, "")
         fix = "correct the compiler's options under `build` in its package.yaml, or with a patch."
         if mode == "replay":
@@ -95,6 +95,6 @@ def run_upstream_build(root: BuildRoot, build: Build, mode: str) -> None:
     root.check(result, problem, fix)
 
 
-def _shim_text(root: BuildRoot, name: str) -> str:
+def shim_text(root: BuildRoot, name: str) -> str:
     file = shim_output(root, name)
     return file.read_text(errors="replace").strip() if file else ""

@@ -6,6 +6,7 @@ the environment decides what a command that compiles one source file to one obje
 direct  runs the compiler.
 record  notes the command and the files that it reads, and writes an empty object.
 replay  hands out the object that a shard compiled from the same command and files.
+refuse  fails, because the preflight compiles nothing.
 
 Every other command, such as a link or a probe, always runs the compiler.
 
@@ -338,6 +339,8 @@ def main() -> None:
     # The mode leaves the environment, so that a compiler started by another runs unchanged.
     mode = os.environ.pop(MODE, None)
     if mode and (unit := Unit.parse(command)):
+        if mode == "refuse" and unit.is_sharded():
+            _fail(f"The preflight does not compile {unit.source}.")
         if mode != "direct" and unit.is_sharded():
             (_record if mode == "record" else _replay)(unit)
             return

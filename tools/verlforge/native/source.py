@@ -35,7 +35,7 @@ def add_source(root: BuildRoot, source: Source) -> None:
     for patch in source.patches:
         apply_patch(root, patch)
     for edit in source.edits:
-        _apply_edit(root, edit)
+        apply_edit(root, edit)
 
 
 def source_folder(root: BuildRoot) -> Path:
@@ -57,7 +57,7 @@ def apply_patch(root: BuildRoot, patch: Patch) -> None:
     )
 
 
-def _apply_edit(root: BuildRoot, edit: Edit) -> None:
+def apply_edit(root: BuildRoot, edit: Edit) -> None:
     fix = "make the entry of `edits` suit the pinned source, or remove it."
     file = Path(os.path.realpath(root.folder / "src" / edit.file))
     if not (file.is_relative_to(root.folder) and file.is_file()):

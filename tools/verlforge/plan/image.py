@@ -16,6 +16,7 @@ from verlforge.plan.image_specs import AptSource, Prune
 from verlforge.plan.inventory import audit_settings, materials
 from verlforge.plan.native import BuildPlanner
 from verlforge.plan.own_layers import OwnLayersPlanner
+from verlforge.plan.preflight import Preflight, plan_preflight
 from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseLayers, DpkgLayer, PackageLayer, SharedTargets
 
@@ -58,6 +59,7 @@ class ImagePlan:
     parts: Parts
     audit: str
     materials: str
+    preflight: Preflight
     error: str = field(default="", init=False)
 
 
@@ -114,6 +116,9 @@ class Planner:
             ),
             audit=audit_settings(definition),
             materials=as_json(asdict(bill)),
+            preflight=plan_preflight(
+                definition, self._lock, self._built, self._targets, self._checkouts
+            ),
         )
 
     def _named_users(self) -> str:

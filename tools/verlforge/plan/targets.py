@@ -67,6 +67,19 @@ class NativeBuild(Target):
     edits: str = "[]"
     source_in_image: str = ""
     stack_patches: dict[str, str] = field(default_factory=dict)
+    waits_for: list[str] = field(default_factory=list, compare=False)
+
+
+@dataclass(frozen=True)
+class RequirementsCheck(Target):
+    origin: str
+    source: str
+    locked: str
+
+
+@dataclass(frozen=True)
+class Barrier(Target):
+    srcs: list[str]
 
 
 @dataclass(frozen=True)

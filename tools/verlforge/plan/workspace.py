@@ -20,6 +20,7 @@ from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.files import sha256_of
 from verlforge.plan.checkouts import checkout_name, configured_checkouts, pack_checkout
 from verlforge.plan.image import ImagePlan, Planner
+from verlforge.plan.preflight import hold_builds
 from verlforge.plan.starlark import as_json, write_constants
 from verlforge.plan.targets import SharedTargets
 from verlforge.plan.workspace_files import WorkspaceFiles
@@ -87,6 +88,9 @@ def main() -> None:
         with inside(VERLFORGE):
             targets.own = targets.verlforge
             images["verlforge"] = plan_stacks(source_set, targets, checkouts)
+    if source_set is SourceSet.UPSTREAM:
+        plans = (plan for of_one in images.values() for plan in of_one.values())
+        hold_builds((plan.preflight for plan in plans if isinstance(plan, ImagePlan)), targets)
     for folder, checkout in checkouts.items():
         pack_checkout(checkout, repository / checkout_name(folder))
     shared = {name: [type(target).__name__, target] for name, target in targets.by_name.items()}

@@ -1,0 +1,1 @@
+"""Finds the faults of a native build that show without compiling."""
