@@ -133,7 +133,7 @@ def _native_build_impl(ctx):
         )
     return [DefaultInfo(files = depset(outputs)), NativeBuildInfo(inputs = inputs, spec = build)]
 
-_ATTRIBUTES = {
+_BUILD_ATTRIBUTES = {
     "archive": attr.label(doc = "The sdist, git tree, project or local checkout.", allow_single_file = True),
     "downloads": attr.label_list(doc = "The files of `build.downloads`."),
     "edits": attr.string(doc = "The recipe's `edits`, as JSON.", default = "[]"),
@@ -159,7 +159,7 @@ _ATTRIBUTES = {
 native_build = rule(
     doc = "Builds one package from source, for all images with the same recipe, root and architectures.",
     implementation = _native_build_impl,
-    attrs = _ATTRIBUTES | {
+    attrs = _BUILD_ATTRIBUTES | {
         "waits_for": attr.label_list(doc = "What must be built before it compiles. That is in no action's key."),
         "_gated": attr.label(default = ":preflight"),
         "_native": program("native"),
@@ -188,5 +188,5 @@ def _source_check_impl(ctx):
 source_check = rule(
     doc = "Runs the build that has the same attributes until it would compile, and lists the package's requirements.",
     implementation = _source_check_impl,
-    attrs = _ATTRIBUTES | {"_preflight": program("preflight")},
+    attrs = _BUILD_ATTRIBUTES | {"_preflight": program("preflight")},
 )

@@ -107,7 +107,7 @@ class StackResolver:
         if stack.base:
             self._base = resolve_base(stack.base, self._layout, self._kept, self._context, origin)
             self._sets[BASE_SET] = self._base.locked.records()
-        self._debs = stack.apt and self._deb_resolver(stack.apt, apt_debs)
+        self._debs = self._deb_resolver(stack.apt, apt_debs) if stack.apt else None
         system = () if self._base else IMAGE_DEBS
         debs = self._failures.attempt(self._debs_for, [*system, *stack.debs], origin)
         self._image_debs = self._debs_for(system, origin) if debs is None else debs
