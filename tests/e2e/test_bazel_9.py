@@ -67,3 +67,10 @@ def test_it_pushes(space):
 
 def test_it_audits(space):
     assert "1 test passes" in space.bazel("test", f"{IMAGE}.audit")
+
+
+def test_the_upstream_set_runs_the_preflight_and_keeps_the_builds(space):
+    space.bazel("build", "--repo_env=VERLFORGE_SOURCES=upstream", f"{IMAGE}.digest")
+    seen = {spawn["mnemonic"] for spawn in space.spawns()}
+    assert {"CheckSource", "AwaitPreflight"} <= seen
+    assert space.executed("RecordBuild", "CompileShard", "BuildWheel") == []

@@ -11,7 +11,7 @@ class SeveralError(UserError):
         listed = "".join(f"\n\n({number}) {error}" for number, error in enumerate(errors, 1))
         super().__init__(
             f"there are {len(errors)} failures.{listed}\n",
-            f"correct all {len(errors)}, and run the command again.",
+            "correct each of them, and run the command again.",
         )
         self.errors = errors
 
