@@ -79,7 +79,7 @@ indexes:
       - triton
       - triton-kernels
       - vllm
-      # This index has none of these, so nothing that needs CUDA can be locked.
+      # This index has none of these, so no package that requires one can be locked.
       - cuda-*
       - nvidia-*
 

@@ -144,6 +144,7 @@ def test_the_build_requirements_of_an_sdist_follow_the_same_rule(machine, server
     ("requirement", "advice"),
     [
         ("corp-gone", "`indexes` allows corp-gone only from the index `corp`"),
+        ("corp-gone==99", "`indexes` allows corp-gone only from the index `corp`"),
         ("corp-lib>1", "`indexes` allows corp-lib only from the index `corp`"),
         ("other[extra]", "If other is on another index, list it"),
     ],

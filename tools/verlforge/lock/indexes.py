@@ -29,6 +29,7 @@ _NOT_FOUND = re.compile(
     r"([\w.-]+)(?:\[\S*\])? was not found in the (?:package registry|provided)"
     r"|there are no versions of ([\w.-]+)|`([\w.-]+)` was found on"
 )
+_NO_SUCH_VERSION = re.compile(r"there is no version of ([\w.-]+)")
 _FILES_SHOWN = 3
 
 
@@ -95,8 +96,9 @@ class PythonIndexes:
 
     def advice(self, output: str) -> str:
         """Returns what to add to the fix when uv has found no solution, or an empty text."""
-        lines = []
-        for name in dict.fromkeys(map("".join, _NOT_FOUND.findall(" ".join(output.split())))):
+        lines, text = [], " ".join(output.split())
+        own = [name for name in _NO_SUCH_VERSION.findall(text) if name in self._offered]
+        for name in dict.fromkeys([*map("".join, _NOT_FOUND.findall(text)), *own]):
             if (source := self._source_of(name)).name:
                 lines.append(
                     f"`indexes` allows {name} only from {source.title}, {source.declared}. "
@@ -197,6 +199,7 @@ class PythonIndexes:
             files = listing(self._client, source.url, package)
         except TransferError as error:
             if error.status == HTTPStatus.NOT_FOUND:
+                self._offered[package] = []
                 return []  # A page with no files keeps uv from asking the default index.
             raise UserError(
                 f"cannot look up {package} on {source.title}: {error}",
