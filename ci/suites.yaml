@@ -82,4 +82,4 @@ own_files:
   training/test_grpo_parts.py: {cases: 24}
   training/test_grpo_own_code.py: {cases: 2, cpus: 2, memory_gb: 6, timeout: long, slow: true}
   training/test_grpo_seeds.py: {cases: 3, cpus: 2, memory_gb: 10, timeout: eternal, slow: true}
-  node/test_verl_check.py: {cases: 32, memory_gb: 4}
+  node/test_verl_check.py: {cases: 39, memory_gb: 4}

@@ -64,8 +64,8 @@ links:
   /usr/local/lib/python3.12/dist-packages: ${SITE_PACKAGES}
   /usr/local/cuda: ${SITE_PACKAGES}/nvidia/cu13
 
-# With pip, whichever of two packages is installed last would win these paths.
 prune:
+  # With pip, whichever of two packages is installed last would win these paths.
   - package: nvidia-cutlass-dsl-libs-base  # The CUDA 12 build of what the cu13 package has.
     paths:
       - ${SITE_PACKAGES}/nvidia_cutlass_dsl/lib
@@ -74,6 +74,17 @@ prune:
     paths: ["${SITE_PACKAGES}/build_backend.py"]
   - package: torch-c-dlpack-ext  # Built for torch 2.4 to 2.9.
     paths: ["${SITE_PACKAGES}/torch_c_dlpack_ext/libtorch_c_dlpack_addon_torch2[4-9]-*"]
+  # Nothing in the image can use the rest.
+  - package: flashinfer-cubin  # Its kernels are for Blackwell.
+    other_architectures_in: ["${SITE_PACKAGES}/flashinfer_cubin/cubins"]
+  - package: nvidia-cuda-nvrtc  # A second build of NVRTC, which no program opens.
+    paths: ["${SITE_PACKAGES}/nvidia/cu13/lib/libnvrtc*.alt.so*"]
+  - package: tokenspeed-triton  # Its code generator for AMD's GPUs.
+    paths: ["${SITE_PACKAGES}/tokenspeed_triton/backends/amd/lib/*.so"]
+  - package: triton
+    paths: ["${SITE_PACKAGES}/triton/backends/nvidia/lib/cupti/*.a"]
+  - package: xgrammar
+    paths: ["${SITE_PACKAGES}/xgrammar/lib/libxgrammar.a"]
 
 layers:
   compiler: [nvidia-cuda-nvrtc, nvidia-nvvm]

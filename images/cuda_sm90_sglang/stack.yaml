@@ -18,3 +18,5 @@ exclude: [flash-attn-4]  # It would overwrite files of flash-attention 2.
 prune:
   - package: torchcodec  # Its builds for other releases of FFmpeg.
     paths: ["${SITE_PACKAGES}/torchcodec/libtorchcodec_*[4568].so"]
+  - package: sglang-kernel
+    paths: ["${SITE_PACKAGES}/lib/libmscclpp*_static.a"]

@@ -1,10 +1,14 @@
-"""//images:cuda_sm90 loads as far as it can with no driver, and holds sm_90 code."""
+"""The CUDA images load as far as they can with no driver, and hold sm_90 code."""
 
 import os
+import zipfile
+from pathlib import Path
 
 import pytest
 
 from support.images import ImageShell
+from support.lab import downloaded
+from verlforge.core.lockfile import read_lock
 
 SITE = "/opt/conda/lib/python3.12/site-packages"
 
@@ -16,11 +20,11 @@ def shell(shared_store):
 
 def test_the_stack_imports(shell):
     versions = shell.python("""
-import torch, flash_attn, flash_attn_2_cuda, verl, vllm
-import cachetools, liger_kernel, matplotlib, nvtx, pytest_asyncio, ray, trl
-print(torch.version.cuda, flash_attn.__version__, vllm.__version__, verl.__version__)
+import torch, flash_attn, flash_attn_2_cuda, verl
+import cachetools, cupy, fla, liger_kernel, matplotlib, nvtx, pytest_asyncio, ray, trl
+print(torch.version.cuda, flash_attn.__version__, verl.__version__)
 """)
-    assert versions.splitlines()[-1] == "13.0 2.8.3 0.24.0 0.9.1"
+    assert versions.splitlines()[-1] == "13.0 2.8.3 0.9.1"
 
 
 def test_flash_attention_holds_only_sm_90_code(shell):
@@ -70,3 +74,62 @@ def test_the_stub_and_the_compatibility_libraries_are_never_loaded_by_default(sh
     version += "c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(n)); print(n.value)"
     assert shell(f'LD_LIBRARY_PATH=/usr/local/cuda/compat python -c "{version}"') == "13010"
     assert "driver>=535,driver<536" in shell.image.env()["NVIDIA_REQUIRE_CUDA"].split()
+
+
+def test_every_part_of_megatron_bridge_that_verl_uses_imports(shell):
+    count = shell.python(r"""
+import ast, pathlib
+sources = [file.read_text() for file in pathlib.Path("/workspace/verl/verl").rglob("*.py")]
+nodes = [n for text in sources if "megatron.bridge" in text for n in ast.walk(ast.parse(text))]
+imports = [
+    ast.unparse(node)
+    for node in nodes
+    if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("megatron.bridge")
+]
+for statement in imports:
+    exec(statement)
+print(len(imports))
+""")
+    assert int(count.splitlines()[-1]) > 10
+
+
+def test_each_pruned_kernel_of_flashinfer_is_for_blackwell(shell, shared_store):
+    locked = read_lock(Path(os.environ["LOCK"])).files("image", "wheel")
+    [wheel] = downloaded(shared_store, [file for file in locked if file.name == "flashinfer-cubin"])
+    kept = set(shell(f"cd {SITE} && find flashinfer_cubin -name '*.cubin'").splitlines())
+    with zipfile.ZipFile(wheel) as archive:
+        pruned = {name for name in archive.namelist() if name.endswith(".cubin")} - kept
+        # The second byte of an ELF header's flags is the compute capability.
+        capabilities = {archive.open(name).read(52)[49] for name in pruned}
+    assert len(pruned) > 10_000 and capabilities == {100, 103}
+
+
+def test_no_library_or_module_names_a_pruned_library(shell):
+    assert shell(f"find {SITE} -name '*.alt.so*' -o -name '*.a' -size +10M") == ""
+    names = r"nvrtc\.alt|builtins\.alt|libxgrammar\.a|cupti_static|nvperf_host_static|pp_static"
+    search = f"grep -rlaE '{names}' {SITE} --include='*.py' --include='*.so*' || true"
+    assert shell(search) == ""
+
+
+@pytest.mark.parametrize("triton", ["triton", "tokenspeed_triton"])
+def test_triton_compiles_for_sm_90_without_its_pruned_files(shell, triton):
+    capability = shell.python(f"""
+import os
+os.environ["HOME"] = "/tmp"
+import {triton} as triton, {triton}.language as tl
+from {triton}.backends.compiler import GPUTarget
+
+@triton.jit
+def kernel(p):
+    tl.store(p + tl.arange(0, 64), 1.0)
+
+source = triton.compiler.ASTSource(kernel, signature={{"p": "*fp32"}})
+header = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+print(90 in header[48:50])
+""")
+    assert capability.splitlines()[-1] == "True"
+
+
+def test_xgrammar_compiles_a_grammar_without_its_static_library(shell):
+    source = "import xgrammar; print(xgrammar.Grammar.from_regex('ab+'))"
+    assert "root ::=" in shell.python(source)

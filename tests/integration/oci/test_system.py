@@ -41,6 +41,8 @@ def test_every_requirement_holds_except_those_set_aside(shell):
     known = (
         "No broken requirements",
         "megatron-bridge ",
+        "sglang 0.5.12 has requirement transformers==5.6.0",
+        "sglang 0.5.12 requires flash-attn-4",
         # Its WHEEL file has another tag than its file name, under which pip installs it.
         "transformer_engine_cu13 2.12.0 is not supported on this platform",
     )
@@ -60,6 +62,21 @@ def test_certificates_are_trusted(shell):
 
 def test_the_loaders_cache_is_filled(shell):
     assert "libstdc++.so.6" in shell("ldconfig -p")
+
+
+def test_it_has_what_cluster_jobs_expect(shell):
+    assert shell("wget --version").startswith("GNU Wget")
+    assert "hostname node1" in shell("ssh -G node1 2>&1", uid=0, gid=0).splitlines()
+    # NCCL, RCCL and NVSHMEM look up these functions in libraries that they open by name.
+    functions = {
+        "libibverbs.so.1": "ibv_get_device_list",
+        "libmlx5.so.1": "mlx5dv_is_supported",
+        "librdmacm.so.1": "rdma_create_id",
+        "libnuma.so.1": "numa_available",
+    }
+    load = f"import ctypes; print(len([ctypes.CDLL(l)[f] for l, f in {functions}.items()]))"
+    assert shell.python(load) == "4"
+    assert "driver mlx5" in shell("cat /etc/libibverbs.d/*").splitlines()
 
 
 def test_cc_and_cxx_make_programs(shell):

@@ -173,6 +173,27 @@ def test_only_other_architectures_kernels_are_pruned(path, kept):
     assert bool(list(pruner.kept([Entry(path)]))) == kept
 
 
+@pytest.mark.parametrize(
+    ("name", "keepers"),
+    [
+        ("gemm_sm90a.cubin", ["sm_90", "sm_90a"]),
+        ("sm_80/gemm.so", ["sm_86"]),
+        ("fmhaSm100fKernel.cubin", ["sm_100", "sm_103"]),
+        ("gemm_sm120.cubin", ["sm_120"]),
+        ("gemm_sm90_sm100.cubin", ["sm_90", "sm_90a", "sm_100", "sm_103"]),
+        ("gfx942.co", []),
+        ("plasm100_Small16.cubin", ["sm_86", "sm_90", "sm_90a", "sm_100", "sm_103", "sm_120"]),
+    ],
+)
+def test_nvidias_kernels_stay_for_every_gpu_of_their_major_version(name, keepers):
+    def keeps(gpu):
+        pruner = Pruner(Prune(other_architectures_in=["/k"], architectures=[gpu]))
+        return list(pruner.kept([Entry(f"k/{name}")]))
+
+    gpus = ["sm_86", "sm_90", "sm_90a", "sm_100", "sm_103", "sm_120"]
+    assert list(filter(keeps, gpus)) == keepers
+
+
 def folder_of(mode, uid=0, gid=0):
     return {"type": tarfile.DIRTYPE, "mode": mode, "uid": uid, "gid": gid}
 

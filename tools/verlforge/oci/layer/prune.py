@@ -12,7 +12,7 @@ from verlforge.archive.entry import Entry, file_entry
 from verlforge.plan.image_specs import Prune
 
 # This matches a full architecture, but not `vmwgfx_drm.h` or a family such as `gfx11-generic`.
-_ARCHITECTURE = re.compile(r"gfx\d\d[0-9a-f]\w*|(?<![a-z])sm_?\d\d\w*")
+_ARCHITECTURE = re.compile(r"gfx\d\d[0-9a-f]\w*|(?:(?<![a-z])sm_?|Sm)(?P<major>\d\d?)\d(?!\d)")
 
 
 @dataclass
@@ -38,13 +38,17 @@ class Pruner:
                 yield _record_without(entry, pruned) if is_record else entry
 
     def _is_for_another_gpu(self, path: str) -> bool:
-        # MIOpen appends the number of compute units, as in gfx942130.db.
-        named = [name.replace("_", "") for name in _ARCHITECTURE.findall(path)]
-        wanted = [
-            name.replace("_", "").removesuffix("a") if name.startswith("sm") else name
-            for name in self.rules.architectures
-        ]
-        return bool(named) and not any(ours in name for name in named for ours in wanted)
+        named = list(_ARCHITECTURE.finditer(path))
+        wanted = [*filter(None, map(_ARCHITECTURE.match, self.rules.architectures))]
+        return bool(named) and not any(_may_run(name, ours) for name in named for ours in wanted)
+
+
+def _may_run(named: re.Match[str], gpu: re.Match[str]) -> bool:
+    # NVIDIA's code may run on other GPUs of its major version, as sm_100f does on sm_103.
+    if gpu["major"]:
+        return named["major"] == gpu["major"]
+    # MIOpen appends the number of compute units, as in gfx942130.db.
+    return gpu[0] in named[0]
 
 
 def _record_without(record: Entry, paths: set[str]) -> Entry:
