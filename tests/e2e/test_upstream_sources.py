@@ -18,11 +18,9 @@ import pytest
 from support import packages
 from support.server import FileServer
 from support.services import GitServer, publish_debs, publish_index, registry, signer
+from support.ubuntu import DebianAsUbuntu
 from support.workspace import Workspace, restored_folder
-from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
-from verlforge.download.transfer import Client
-from verlforge.lock.debs import mirror_to_resolve_with
 
 UPSTREAM = "--config=upstream"
 LOCK = ("run", UPSTREAM, "//tools:lock", "--", "all")
@@ -89,26 +87,6 @@ PyMODINIT_FUNC PyInit_ext(void) {
 }
 """,
 }
-
-
-class DebianAsUbuntu(dict):
-    """A server's files. Debs that it lacks come from this machine's Debian mirror."""
-
-    def __init__(self, folder):
-        self._folder, self._settings = folder, load_settings()
-
-    def from_debian(self, path):
-        settings, copy = self._settings, self._folder / path.replace("/", "_")
-        client = Client(settings.ca_bundle, settings.debian_proxy)
-        client.save(f"{mirror_to_resolve_with(settings)}/{path}", copy)
-        content = copy.read_bytes()
-        copy.unlink()
-        return content
-
-    def get(self, path, default=None):
-        if path.startswith("/ubuntu/pool/"):
-            return self.from_debian(path.removeprefix("/ubuntu/"))
-        return super().get(path, default)
 
 
 def vendor_deb(folder, name, version, files, **options):

@@ -124,6 +124,19 @@ class TestRecipeChanges:
         assert [in_plans(label).read_text() for label in build.stack_patches] == [PATCH]
         assert planned()[0].built == before
 
+    def test_patches_for_the_pinned_source_come_first_and_reach_no_other_source(self):
+        recipe = "../verlforge/third_party/flash_attention/"
+        text = OURS["third_party/flash_attention/package.yaml"] + "source_patches: [2.patch]"
+        write({f"{recipe}package.yaml": text, f"{recipe}2.patch": PATCH})
+        assert build_of("flash-attn", "").patches == ["2.patch", "fix.patch"]
+
+        checkouts = ["flash_attention"]
+        plan = team("", lambda d: Planner(d, d.current_lock(), SharedTargets(), checkouts).plan())
+        assert plan.native["flash_attention"].files == ["fix.patch"]
+        for change in ("source: {sdist: flash-attn==3}", "remove_patches: [2.patch]"):
+            changed = team(f"recipes: {{flash_attention: {{{change}}}}}")
+            assert changed.recipes["flash_attention"].patches == ["fix.patch"]
+
     def test_a_fork_replaces_the_source_and_needs_a_lock(self):
         definition = team(
             "recipes:\n  flash_attention:\n    remove_patches: [fix.patch]\n"

@@ -132,12 +132,19 @@ class Settings(Model):
 
 class Recipe(Settings, Includer):
     source: Source
+    source_patches: list[FolderFile] = []
+    """Patches for this `source` only. They come first. A fork or a checkout lacks them."""
     vendors: dict[Vendor, Settings] = {}
     """Settings for one vendor. Lists are appended and mappings updated."""
 
     def for_vendor(self, vendor: Vendor) -> Recipe:
         special = self.vendors.get(vendor, Settings()).model_dump(exclude_unset=True)
-        return Recipe.model_validate(merged(self.model_dump(exclude={"vendors"}), special))
+        whole = Recipe.model_validate(merged(self.model_dump(exclude={"vendors"}), special))
+        return whole.model_copy(update={"patches": [*self.source_patches, *whole.patches]})
+
+    def for_another_source(self) -> Recipe:
+        patches = [name for name in self.patches if name not in self.source_patches]
+        return self.model_copy(update={"patches": patches, "source_patches": []})
 
 
 class IncludedRecipe(Recipe):

@@ -57,6 +57,8 @@ class RecipeChange(Settings):
                 f"{where}: remove_patches: the recipe has no patch {absent[0]}.",
                 f"take it off the list. The recipe has: {', '.join(recipe.patches) or 'none'}.",
             )
+        if self.source:
+            recipe = recipe.for_another_source()
         apart = {"source", "patches", "remove_patches"}
         own = self.model_dump(exclude_unset=True, exclude=apart)
         changed = Recipe.model_validate(merged(recipe.model_dump(exclude={"patches"}), own))

@@ -71,7 +71,12 @@ class Planner:
         targets: SharedTargets,
         checkouts: Collection[str] = (),
     ) -> None:
-        self._definition = definition = definition.as_locked(lock)
+        definition = definition.as_locked(lock)
+        recipes = {
+            folder: recipe.for_another_source() if folder in checkouts else recipe
+            for folder, recipe in definition.recipes.items()
+        }
+        self._definition = definition = replace(definition, recipes=recipes)
         self._stack = definition.stack
         self._lock, self._targets, self._checkouts = lock, targets, checkouts
         self._builds = BuildPlanner(definition, lock, targets)
