@@ -9,3 +9,26 @@ wheels:
   - flash-linear-attention==0.5.2  # 0.6 lacks functions that verl's Qwen3.5 calls.
 # As in verl's own lock. It pins another flashinfer and an older transformers.
 without_requirements: [megatron-bridge]
+
+audit:
+  waivers:
+    - check: one-stack
+      package: megatron-bridge
+      match: it requires
+      reason: As in verl's lock, it comes without its requirements. All that verl imports from it loads.
+    - check: linking
+      package: cupy-cuda13x
+      match: libcutensor
+      reason: cuTENSOR is an optional part of CuPy, and verl does not use it.
+    - check: names
+      package: diffusers
+      match: diffusers/pipelines/
+      reason: Some image and video pipelines need newer packages. Megatron-Bridge uses none of those.
+    - check: names
+      package: flash-linear-attention
+      match: [/triton_ascend/, delta_rule/parallel.py]
+      reason: One is for Ascend NPUs, and none of its layers uses the other.
+    - check: names
+      package: nvidia-modelopt
+      match: quantization/plugins/vllm.py
+      reason: This is for calibrating a model inside vLLM, which verl does not do.

@@ -20,3 +20,30 @@ prune:
     paths: ["${SITE_PACKAGES}/torchcodec/libtorchcodec_*[4568].so"]
   - package: sglang-kernel
     paths: ["${SITE_PACKAGES}/lib/libmscclpp*_static.a"]
+  - package: torch-memory-saver  # Its builds for CUDA 12.
+    paths:
+      - ${SITE_PACKAGES}/torch_memory_saver_hook_mode_*_cu12.abi3.so
+      - ${SITE_PACKAGES}/torch_memory_saver_hook_mode_preload.abi3.so
+      - ${SITE_PACKAGES}/torch_memory_saver_hook_mode_torch.abi3.so
+
+audit:
+  waivers:
+    - check: one-stack
+      package: sglang
+      match: [requires flash-attn-4, requires transformers==5.6.0]
+      reason: verl's own lock overrides both.
+    - check: gpu-code
+      package: torchao
+      match: _C_mxfp8
+      reason: Only Blackwell has the MXFP8 instructions.
+    - check: names
+      package: sglang
+      match:
+        - triton.language.math.log1p  # For Triton 2.
+        - torch.nn.nn  # In a class that nothing uses.
+        - sglang/multimodal_gen/
+      reason: verl never reaches this code.
+    - check: names
+      package: sglang
+      match: [layers/torchao_utils.py, deep_gemm.m_grouped_bf16_gemm_nt]
+      reason: These options of SGLang fail with the releases that it pins itself. verl sets neither.

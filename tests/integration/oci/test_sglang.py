@@ -40,3 +40,26 @@ print([round(frame.mean() / 16) for frame in VideoDecoderWrapper("v.mp4").get_fr
 
 def test_the_cute_dsl_is_whole(shell):
     assert shell.python("import cutlass.cute as cute; print(cute.jit.__name__)").endswith("jit")
+
+
+def test_router_replay_finds_sglangs_decoder(shell):
+    experts = shell.python("""
+import ast, base64, ctypes, os, pathlib, struct
+os.environ["HOME"] = "/tmp"
+ctypes.CDLL(os.environ["CUDA_HOME"] + "/lib/stubs/libcuda.so")
+from verl.workers.rollout.sglang_rollout import async_sglang_server as server
+nodes = ast.walk(ast.parse(pathlib.Path(server.__file__).read_text()))
+imports = [ast.unparse(node) for node in nodes if isinstance(node, ast.Try | ast.ImportFrom)]
+exec(next(text for text in imports if "import extract_routed_experts" in text))
+answer = {"meta_info": {"routed_experts": base64.b64encode(struct.pack("2i", 3, 5)).decode()}}
+print(extract_routed_experts_from_meta_info(answer).tolist())
+""")
+    assert experts.splitlines()[-1] == "[3, 5]"
+
+
+def test_the_memory_saver_chooses_libraries_that_were_not_pruned(shell):
+    source = """
+from torch_memory_saver.utils import get_binary_path_from_package as path
+print(*(path(f"torch_memory_saver_hook_mode_{mode}").name[-12:] for mode in ("preload", "torch")))
+"""
+    assert shell.python(source).splitlines()[-1] == "cu13.abi3.so cu13.abi3.so"

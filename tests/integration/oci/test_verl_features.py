@@ -391,6 +391,7 @@ def main():
     waived = re.compile(
         r"flash_attn\\.(cute|ops\\.triton\\.(k_activations|linear|mlp))|ray\\.(llm|data)\\b"
         r"|megatron\\.core\\.ssm|glm4_vl\\.inference|read_video|gemma4_unified|tokenizers\\.grok2"
+        r"|cutensor|diffusers|plugins\\.vllm|multimodal_gen|torchao_utils|deep_gemm_wrapper"
     )
     imported = set()
     for file in pathlib.Path(verl.__file__).parent.rglob("*.py"):
