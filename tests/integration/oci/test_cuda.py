@@ -78,7 +78,8 @@ def test_the_stub_and_the_compatibility_libraries_are_never_loaded_by_default(sh
 
 def test_every_part_of_megatron_bridge_that_verl_uses_imports(shell):
     count = shell.python(r"""
-import ast, pathlib
+import ast, os, pathlib
+os.environ["HOME"] = "/tmp"
 sources = [file.read_text() for file in pathlib.Path("/workspace/verl/verl").rglob("*.py")]
 nodes = [n for text in sources if "megatron.bridge" in text for n in ast.walk(ast.parse(text))]
 imports = [
@@ -106,7 +107,7 @@ def test_each_pruned_kernel_of_flashinfer_is_for_blackwell(shell, shared_store):
 
 def test_no_library_or_module_names_a_pruned_library(shell):
     assert shell(f"find {SITE} -name '*.alt.so*' -o -name '*.a' -size +10M") == ""
-    names = r"nvrtc\.alt|builtins\.alt|libxgrammar\.a|cupti_static|nvperf_host_static|pp_static"
+    names = r"(nvrtc|builtins)\.alt|libxgrammar\.a|(cupti|nvperf_host|mscclpp|_nccl)_static"
     search = f"grep -rlaE '{names}' {SITE} --include='*.py' --include='*.so*' || true"
     assert shell(search) == ""
 
