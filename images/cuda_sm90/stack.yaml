@@ -88,7 +88,9 @@ prune:
 
 layers:
   compiler: [nvidia-cuda-nvrtc, nvidia-nvvm]
+  cutlass: [nvidia-cutlass-dsl-libs-*]
   data: [cuda-compat, smollm2-*]
+  kernels: [cupy-*, flashinfer-cubin]
   patched: [mbridge, qwen-vl-utils, verl-check, verl-cpu-*]
   transformers: [transformers]  # It moves with every new model, and has the most Python to compile.
 

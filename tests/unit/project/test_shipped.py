@@ -17,6 +17,9 @@ from verlforge.config.verl_config import load_config
 from verlforge.config.yaml_file import load_yaml
 from verlforge.core.lockfile import read_lock
 from verlforge.lock.toolchain import TOOLS_FILE, TOOLS_LOCK, Tools
+from verlforge.plan.grouping import MAX_LAYERS
+from verlforge.plan.image import Planner
+from verlforge.plan.targets import SharedTargets
 
 with tarfile.open(os.environ["SHIPPED"]) as archive:
     LOCKS = [Path(name) for name in archive.getnames() if name.endswith("/lock.json")]
@@ -27,6 +30,15 @@ def test_every_stacks_lock_is_current(lock, tmp_path, monkeypatch):
     with inside_shipped(tmp_path, monkeypatch, lock.parents[2]):
         definition = load_definition(lock.parent.name)
         assert definition.current_lock() == read_lock(tmp_path / lock)
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda_sm90", "cuda_sm90_sglang", "rocm_gfx942"])
+def test_an_image_leaves_layers_for_those_that_extend_it(name, tmp_path, monkeypatch):
+    """The upstream CUDA images take two, for DeepEP and gdrcopy."""
+    with inside_shipped(tmp_path, monkeypatch):
+        definition = load_definition(name)
+        plan = Planner(definition, definition.current_lock(), SharedTargets()).plan()
+    assert len(plan.layers) <= MAX_LAYERS - 3
 
 
 def test_the_lock_of_the_models_is_current(tmp_path, monkeypatch):
