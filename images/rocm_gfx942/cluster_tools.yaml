@@ -1,3 +1,3 @@
+# In sid, the ssh client and libibverbs fail to configure in a root, so this image has only wget.
 format: 1
-include: [../shared/cluster_tools.yaml]
-debs: [systemd-standalone-sysusers]  # In sid, these tools would otherwise bring all of systemd.
+debs: [wget]
