@@ -1,6 +1,6 @@
 format: 1
 include: [../shared/verl_waivers.yaml]
-include_if_locked: [cluster_tools.yaml]
+include_if_locked: [cluster_tools.yaml, rdma_and_ssh.yaml]
 description: verl 0.9.1 with Debian's ROCm 7.2 for gfx942 (MI300)
 notice: >-
   torch in this image is CPU-only; --config=upstream gives AMD's ROCm torch.

@@ -66,8 +66,6 @@ def test_the_loaders_cache_is_filled(shell):
 
 def test_it_has_what_cluster_jobs_expect(shell):
     assert shell("wget --version").startswith("GNU Wget")
-    if shell.image.settings()["Labels"]["verlforge.vendor"] == "rocm":
-        pytest.skip("this image has no ssh client and no RDMA libraries; see docs/images.md")
     assert "hostname node1" in shell("ssh -G node1 2>&1", uid=0, gid=0).splitlines()
     # NCCL, RCCL and NVSHMEM look up these functions in libraries that they open by name.
     functions = {

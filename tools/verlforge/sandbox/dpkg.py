@@ -1,6 +1,7 @@
 """Configures unpacked debs with their own scripts, so that a root is an ordinary Debian system."""
 
 import dataclasses
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,11 +21,12 @@ def configuration(debs: Sequence[Path], trees: Sequence[Path], work: Path) -> It
         (work / "debs" / deb.name).write_bytes(_hollow(deb, trees))
     script = Path(__file__).with_name("configure.sh").read_text()
     mounts = [Mount(work, "/tmp/work", writable=True)]
-    sandbox = Sandbox(trees, mounts=mounts, ignore_chown=True, scratch=work)
+    sandbox = Sandbox(trees, mounts=mounts, ignore_chown=True, ignore_modes=True, scratch=work)
     result = sandbox.run(["bash", "-c", f"exec 2>&1\n{script}"])
     fix = "leave out the deb whose script failed, or stop pruning a file that the script needs."
     if "No space left on device" in result.stdout:
         fix = "free some space with //tools:disk, or move VERLFORGE_CACHE to a larger disk."
+    result = dataclasses.replace(result, stdout=_up_to_first_failure(result.stdout))
     result.check("dpkg could not configure the debs", fix)
     if not (archive := output_file(work, "changes.tar")):
         raise UserError("a deb's script removed /tmp/work/changes.tar.", fix)
@@ -32,6 +34,12 @@ def configuration(debs: Sequence[Path], trees: Sequence[Path], work: Path) -> It
         for entry in tar_entries(changes):
             # Scripts could not hand files to other owners, so these bits would now grant root.
             yield dataclasses.replace(entry, mode=entry.mode & ~(stat.S_ISUID | stat.S_ISGID))
+
+
+def _up_to_first_failure(output: str) -> str:
+    """dpkg carries on after a script fails, so its last lines do not show the cause."""
+    failure = re.search(r"^dpkg: error processing .*\n.*", output, re.MULTILINE)
+    return output[: failure.end()] if failure else output
 
 
 def _hollow(deb: Path, trees: Sequence[Path]) -> bytes:

@@ -24,6 +24,8 @@ FIXED_ENVIRONMENT = {
     "TZ": "UTC",
     "USER": "root",
 }
+# With these, root can change a read-only file, as in Docker. They count only inside the sandbox.
+_ROOTS_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
 _MOUNT_OPTIONS_LIMIT = 3900
 _HOST_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
 
@@ -51,6 +53,8 @@ class Sandbox:
     read_only: bool = False
     ignore_chown: bool = False
     """Lets chown succeed without effect. A user namespace with one user cannot honour it."""
+    ignore_modes: bool = False
+    """Lets root read and write a file whatever its mode, which installation scripts expect."""
     scratch: Path | None = None
     """On older kernels, a command can remove a folder of the trees only if this one is given."""
     shm_bytes: int = 0
@@ -104,6 +108,8 @@ class Sandbox:
                 "set VERLFORGE_CACHE to a shorter path.",
             )
         options = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+        for capability in _ROOTS_CAPABILITIES if self.ignore_modes and not self.uid else ():
+            options += ["--cap-add", capability]
         options += ["--uid", str(self.uid), "--gid", str(self.gid)]
         sources = [word for tree in self.trees for word in ("--overlay-src", str(tree))]
         options += [*sources, *top_layer, "--proc", "/proc", "--dev", "/dev"]

@@ -1,6 +1,7 @@
 """Runs a command in a sandbox with faked owners, and keeps its files for reading."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import signal
@@ -15,9 +16,6 @@ from verlforge.oci.steps.fake_owners import CALLS, FakeOwners
 from verlforge.oci.steps.ownership import Ownership
 from verlforge.sandbox.sandbox import Sandbox
 
-# With these, root can change a read-only file, as in Docker. They count only inside the sandbox.
-_ROOTS_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID")
-
 
 @contextlib.contextmanager
 def traced_run(
@@ -26,8 +24,7 @@ def traced_run(
     """Yields how the command ended, and the root folder as the command left it."""
     (started, starts), (waits, release) = os.pipe(), os.pipe()
     options = ["--info-fd", str(starts), "--block-fd", str(waits)]
-    for capability in () if sandbox.uid else _ROOTS_CAPABILITIES:
-        options += ["--cap-add", capability]
+    sandbox = dataclasses.replace(sandbox, ignore_modes=True)
     failures: list[Exception] = []
     with contextlib.ExitStack() as stack:
         owners = stack.enter_context(contextlib.closing(FakeOwners(ownership)))
