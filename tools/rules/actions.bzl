@@ -27,6 +27,9 @@ def run_program(ctx, target, arguments, requirements = {}, **kwargs):
       **kwargs: passed to `ctx.actions.run`.
     """
     info = target[ProgramInfo]
+    if info.worker:
+        arguments = [ctx.actions.args().add_all(arguments).set_param_file_format("multiline").use_param_file("@%s", use_always = True)]
+        requirements = requirements | {"requires-worker-protocol": "json", "supports-workers": "1", "worker-key-mnemonic": info.worker}
     ctx.actions.run(
         executable = info.interpreter,
         arguments = info.arguments + arguments,

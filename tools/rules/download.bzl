@@ -1,6 +1,6 @@
 """Downloads one locked file in an action, so that a warm cache spares the download."""
 
-load(":actions.bzl", "program", "reserving", "run_program")
+load(":actions.bzl", "paths_of", "program", "reserving", "run_program")
 load(":providers/locked_file_info.bzl", "LockedFileInfo")
 
 visibility("//...")
@@ -11,18 +11,12 @@ def _locked_file_impl(ctx):
     file = ctx.actions.declare_file("{}/{}".format(ctx.label.name, filename))
     needs_client = record["kind"] in ("blob", "git")
     clients = [ctx.file._crane] if needs_client else []
-    arguments = ctx.actions.args().add_all([ctx.attr.record, file] + clients)
-
-    # Only this machine knows its registries and their credentials.
-    requirements = {"no-remote-exec": "1", "requires-network": "1"}
-    if not needs_client:
-        arguments.set_param_file_format("multiline").use_param_file("@%s", use_always = True)
-        requirements |= {"requires-worker-protocol": "json", "supports-workers": "1"}
     run_program(
         ctx,
         ctx.attr._client if needs_client else ctx.attr._http,
-        [arguments],
-        requirements,
+        [ctx.attr.record, file.path] + paths_of(clients),
+        # Only this machine knows its registries and their credentials.
+        {"no-remote-exec": "1", "requires-network": "1"},
         inputs = clients,
         outputs = [file],
         resource_set = reserving(memory_mb = 100, cpus = 0.25),

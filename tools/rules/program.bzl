@@ -53,6 +53,7 @@ def _action_program_impl(ctx):
         },
         files = [python, code],
         interpreter = python.path + "/bin/python3.12",
+        worker = ctx.attr.worker,
     )]
 
 action_program = rule(
@@ -63,5 +64,6 @@ action_program = rule(
         "module": attr.string(doc = "The module to run.", mandatory = True),
         "python": attr.label(doc = "A `python_runtime`.", allow_single_file = True),
         "strip_messages": attr.bool(doc = "Keeps comments and the text of messages out of the actions' keys."),
+        "worker": attr.string(doc = "Its name in Bazel's flags, if it can be a persistent worker."),
     },
 )

@@ -46,6 +46,8 @@ _PROGRAMS = {
     "step": "oci.steps.actions",
 }
 
+_WORKERS = {"http": "Fetch", "layer": "Layer", "oci": "Image"}
+
 # buildifier: disable=unnamed-macro
 def declare_shared_targets():
     """Declares them once, if this is their package."""
@@ -61,6 +63,7 @@ def declare_shared_targets():
             python = ":_program/python",
             # Rewording a message must neither download nor compile anything again.
             strip_messages = name not in ("layer", "oci", "preflight", "step"),
+            worker = _WORKERS.get(name, ""),
             **common
         )
     for name, (kind, attributes) in SHARED_TARGETS.items():

@@ -9,5 +9,6 @@ ProgramInfo = provider(
         "env": "The environment that the interpreter needs.",
         "files": "The folders of the interpreter and of the code, which are an action's inputs.",
         "interpreter": "The path of Python.",
+        "worker": "Its name in Bazel's flags if it can be a persistent worker, and otherwise empty.",
     },
 )

@@ -1,9 +1,9 @@
 """The actions that assemble and describe images."""
 
-from verlforge.core.action import run_action
+from verlforge.core.worker import run_steps
 from verlforge.oci.layout import layout_action
 from verlforge.oci.manifest import write_manifest
 from verlforge.oci.sbom.document import write_sbom
 
 if __name__ == "__main__":
-    run_action(manifest=write_manifest, layout=layout_action, sbom=write_sbom)
+    run_steps(manifest=write_manifest, layout=layout_action, sbom=write_sbom)

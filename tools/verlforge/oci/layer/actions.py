@@ -1,6 +1,6 @@
 """The actions that make and check layers."""
 
-from verlforge.core.action import run_action
+from verlforge.core.worker import run_steps
 from verlforge.oci.layer.base import pack_whiteouts
 from verlforge.oci.layer.check import check_layers
 from verlforge.oci.layer.copy import pack_copies
@@ -9,7 +9,7 @@ from verlforge.oci.layer.system import pack_system
 from verlforge.oci.layer.top import pack_top
 
 if __name__ == "__main__":
-    run_action(
+    run_steps(
         whiteouts=pack_whiteouts,
         packages=pack_packages,
         system=pack_system,
