@@ -14,8 +14,7 @@ from verlforge.core.action import from_json
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.core.lockfile import Lock
-from verlforge.oci.layer import check, copy
-from verlforge.oci.layer.pack import pack_packages
+from verlforge.oci.layer import check, copy, pack
 from verlforge.oci.layer.top import pack_top
 from verlforge.plan import image_specs as specs
 from verlforge.plan.image import Planner
@@ -46,14 +45,14 @@ def write(files):
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for module in (copy, check):
+    for module in (copy, check, pack):
         monkeypatch.setattr(module, "load_settings", lambda: HostSettings(str(tmp_path / "cache")))
     files = [
         packages.deb(tmp_path, "a", SYSTEM),
         packages.wheel(tmp_path, "m", files={"m.py": "1"}),
     ]
     members = [specs.Package(file.name, [file], specs.Prune()) for file in files]
-    pack_packages(specs.PackagesSpec("p", outputs("p"), members, PythonLayout(), Path("used")))
+    pack.pack_packages(specs.PackagesSpec("p", outputs("p"), members, PythonLayout(), Path("used")))
     write({"images/s/one.txt": "1", "src/a.py": "a", "src/sub/b.log": "b", "src/c.log": "c"})
 
 

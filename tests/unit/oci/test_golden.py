@@ -14,13 +14,15 @@ import pytest
 
 from support import packages
 
-DIGEST = "sha256:a571c0879980d4116c8d387fc135a4052ef85c564c98e2e5e8fe1cfe9d405b51"
+DIGEST = "sha256:3030e0969516ef7c44b4e31eae75b5a7900906dbc9407566aba9791870ad6eb9"
 LARGE = "".join(f"{number * number}\n" for number in range(9000))
 
 
 def act(folder, module, step, **spec):
     (folder / "spec.json").write_text(json.dumps(spec))
-    command = [sys.executable, "-m", f"verlforge.oci.{module}", step, "spec.json"]
+    (folder / "arguments").write_text(f"{step}\nspec.json\n")
+    (folder / "verlforge-settings.json").write_text(json.dumps({"cache_dir": f"{folder}/cache"}))
+    command = [sys.executable, "-m", f"verlforge.oci.{module}", "@arguments"]
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     subprocess.run(command, cwd=folder, env=env, check=True)
 

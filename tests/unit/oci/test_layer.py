@@ -5,6 +5,7 @@ import json
 import random
 import tarfile
 import zipfile
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -35,6 +36,13 @@ from verlforge.sandbox.base_image import BaseImage
 SITE = "opt/conda/lib/python3.12/site-packages"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def own_cache(tmp_path_factory):
+    settings = HostSettings(str(tmp_path_factory.mktemp("cache")))
+    with mock.patch("verlforge.oci.layer.pack.load_settings", lambda: settings):
+        yield
+
+
 def outputs(folder, name):
     return LayerOutputs(*(folder / f"{name}.{role}" for role in ("blob", "descriptor", "listing")))
 
@@ -60,7 +68,7 @@ def top(folder, *system, dpkg=(), python=(), on_base=False, prune_patterns=(), *
         return {member.name: member for member in archive}
 
 
-@given(st.lists(st.sampled_from([0, 1, 511, 512, 32767, 32768, 1 << 20, 3_000_001]), max_size=3))
+@given(st.lists(st.sampled_from([0, 1, 511, 512, 8191, 8192, 1 << 20, 3_000_001]), max_size=3))
 def test_any_reader_gets_the_files_and_the_digests_hold(tmp_path_factory, sizes):
     folder = tmp_path_factory.mktemp("layer")
     files = {f"{'é' * 60}/{n}": (b"%d" % n * size)[:size] for n, size in enumerate(sizes)}
@@ -111,6 +119,16 @@ def test_two_owners_with_different_content_fail(tmp_path, one_layer):
     assert raised.value.problem.splitlines()[1:] == [
         f"    /{SITE}/shared.py: {a.name} and {b.name}"
     ]
+
+
+@pytest.mark.parametrize("name", ['a", ', 'a", "file", "b', "a\\", "é", ", "])
+def test_a_path_of_any_spelling_is_found_in_a_listing(tmp_path, name):
+    pack(tmp_path, "x", packages.deb(tmp_path, "a", {name: b"1", "link": packages.symlink(name)}))
+    with pytest.raises(UserError, match="must be a folder"):
+        top(tmp_path, "x", workdir="/link/below")
+    pack(tmp_path, "y", packages.deb(tmp_path, "b", {name: packages.symlink("elsewhere")}))
+    with pytest.raises(UserError, match="two packages own one path"):
+        top(tmp_path, "x", "y")
 
 
 def test_pruning_settles_a_conflict(tmp_path):

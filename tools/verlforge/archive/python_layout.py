@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from installer.scripts import Script
-
 from verlforge.archive.entry import Entry, file_entry
 
 
@@ -39,5 +37,7 @@ class PythonLayout:
         return f"/{self.scripts}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
     def console_script(self, name: str, module: str, function: str) -> Entry:
+        from installer.scripts import Script  # It is slow, and `.run` needs none.
+
         _, content = Script(name, module, function, "console").generate(self.interpreter, "posix")
         return file_entry(f"{self.scripts}/{name}", content, 0o755)

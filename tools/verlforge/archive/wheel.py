@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from installer.utils import parse_entrypoints
 from zlib_ng import zlib_ng
 
 from verlforge.archive.entry import (
@@ -92,6 +91,8 @@ def _dist_info(archive: zipfile.ZipFile) -> str:
 def _generated(archive: zipfile.ZipFile, dist_info: str, layout: PythonLayout) -> Iterator[Entry]:
     yield file_entry(f"{layout.site_packages}/{dist_info}/INSTALLER", b"verlforge\n")
     if (name := f"{dist_info}/entry_points.txt") in archive.NameToInfo:
+        from installer.utils import parse_entrypoints  # It is slow to import.
+
         for script, module, function, _ in parse_entrypoints(whole_member(archive, name).decode()):
             yield layout.console_script(relative_path(script), module, function)
 

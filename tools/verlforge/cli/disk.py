@@ -12,8 +12,8 @@ from verlforge.core.files import disk_usage, remove_tree
 from verlforge.core.host.settings import HostSettings, load_settings
 from verlforge.sandbox.store import Store
 
-_QUICK_TO_REMAKE = ("roots", "downloads", "outputs")
-_FREEABLE = ("roots", "downloads", "actions", "outputs")
+_QUICK_TO_REMAKE = ("roots", "downloads", "bytecode", "outputs")
+_FREEABLE = ("roots", "downloads", "bytecode", "actions", "outputs")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ def _parts(settings: HostSettings, outputs: Path) -> dict[str, _Part]:
             "unpacked packages; those in use stay", [cache / "roots"], Store(settings).clear
         ),
         "downloads": deletable("models, and the resolvers' indexes", *downloads),
+        "bytecode": deletable("each package's latest compiled Python", cache / "bytecode"),
         "actions": deletable("the disk cache, with every compiled shard", actions),
         "tools": _Part(
             "Bazel and Python; delete while Bazel is shut down", [cache / "tools"], None

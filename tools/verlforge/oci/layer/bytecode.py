@@ -1,22 +1,24 @@
 """Adds bytecode while a layer is packed, since Python cannot cache it on a read-only root."""
 
 import dataclasses
-import importlib.util
-import marshal
-import posixpath
-import struct
-import sys
-import warnings
-from collections.abc import Iterable, Iterator
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 
-from verlforge.archive.entry import EPOCH, Entry, Kind, file_entry
+from verlforge.archive.entry import Entry, Kind, file_entry
 from verlforge.archive.tree import TreeWriter
 from verlforge.core.files import remove_tree
 from verlforge.native.build_root import BuildRoot
+from verlforge.oci.layer.bytecode_cache import BytecodeCache, key_of
+from verlforge.oci.layer.compiler import Module, bytecode_path, compile_modules
+from verlforge.oci.layer.writer import PackedEntry
 from verlforge.sandbox.outputs import output_file
 
 # The compiler takes hundreds of times a file's size in memory. Larger files are generated tables.
 _LARGEST_SOURCE = 2_000_000
+# A batch is about 40 ms of work. The overhead bounds the number of empty modules in one.
+_BATCH_BYTES, _OVERHEAD_BYTES, _BATCHES_AHEAD = 128_000, 500, 24
 _COMPILE_ALL = """
 import compileall, py_compile
 mode = py_compile.PycInvalidationMode.TIMESTAMP
@@ -25,17 +27,44 @@ compileall.compile_dir(top, quiet=2, stripdir=top, prependdir="/", invalidation_
 """
 
 
-def with_bytecode(entries: Iterable[Entry], not_under: str) -> Iterator[Entry]:
-    """Bytecode is checked against the source's time and size, so editing a file still works."""
+def with_bytecode(
+    pool: Executor, cache: BytecodeCache, entries: Iterable[Entry], not_under: str
+) -> Iterator[Entry]:
+    """Bytecode follows its sources by a fixed number of batches, which compile meanwhile.
+
+    So its place in the layer depends neither on the cores nor on what the cache holds.
+    """
+    waiting: deque[Iterator[Entry]] = deque()
+    batch, size = [], 0
     for entry in entries:
         if not _is_compiled(entry, not_under):
             yield entry
             continue
-        source = b"".join(entry.chunks)
-        yield dataclasses.replace(entry, chunks=(source,))
-        if code := _compiled(source, f"/{entry.path}"):
-            header = importlib.util.MAGIC_NUMBER + struct.pack("<III", 0, EPOCH, len(source))
-            yield file_entry(_cached(entry.path, sys.implementation.cache_tag), header + code)
+        batch.append(module := Module(entry.path, b"".join(entry.chunks)))
+        yield dataclasses.replace(entry, chunks=(module.source,))
+        if (size := size + entry.size + _OVERHEAD_BYTES) >= _BATCH_BYTES:
+            waiting.append(_started(pool, cache, batch))
+            batch, size = [], 0
+            if len(waiting) > _BATCHES_AHEAD:
+                yield from waiting.popleft()
+    yield from itertools.chain(*waiting, _started(pool, cache, batch))
+
+
+def _started(pool: Executor, cache: BytecodeCache, batch: Sequence[Module]) -> Iterator[Entry]:
+    """Starts to compile what the cache lacks. Reading the result waits for that."""
+    keys = list(map(key_of, batch))
+    cached = list(map(cache.get, keys))
+    missing = [module for module, found in zip(batch, cached, strict=True) if found is None]
+    job = pool.submit(compile_modules, missing) if missing else None
+
+    def finished() -> Iterator[Entry]:
+        compiled = iter(job.result() if job else ())
+        for module, key, found in zip(batch, keys, cached, strict=True):
+            cache.put(key, member := next(compiled) if found is None else found)
+            if member:
+                yield PackedEntry(bytecode_path(module.path), member=member)
+
+    return finished()
 
 
 def with_bytecode_of_root(
@@ -55,7 +84,7 @@ def with_bytecode_of_root(
         "run `tools/bazel run //tools:doctor`, which checks the disk and the unpacked roots.",
     )
     for module in modules:
-        cached = _cached(module, f"cpython-{root.layout.version.replace('.', '')}")
+        cached = bytecode_path(module, f"cpython-{root.layout.version.replace('.', '')}")
         if compiled := output_file(root.folder, f"src/{cached}"):
             yield file_entry(cached, compiled.read_bytes())
     remove_tree(root.folder / "src")
@@ -64,17 +93,3 @@ def with_bytecode_of_root(
 def _is_compiled(entry: Entry, not_under: str) -> bool:
     is_module = entry.kind is Kind.FILE and entry.path.endswith(".py")
     return is_module and entry.size <= _LARGEST_SOURCE and not entry.path.startswith(not_under)
-
-
-def _cached(module: str, tag: str) -> str:
-    folder, name = posixpath.split(module.removesuffix(".py"))
-    return f"{folder}/__pycache__/{name}.{tag}.pyc"
-
-
-def _compiled(source: bytes, path: str) -> bytes | None:
-    """Returns None for templates and Python 2 code, which pip does not compile either."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=0))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None

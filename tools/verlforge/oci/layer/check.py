@@ -13,7 +13,6 @@ from verlforge.oci.layer.listing import (
     AWAITED_IDS,
     check_owners,
     read_folders_and_links,
-    read_listing,
 )
 from verlforge.plan.image_specs import CheckSpec, NamedUsers
 from verlforge.sandbox.store import Store
@@ -24,7 +23,7 @@ def check_layers(spec: CheckSpec) -> None:
     _check_prune_rules(spec)
     listings, upper = spec.listings, [*spec.listings.python, spec.top]
     # dpkg's layer is left out, because it is meant to change the files of packages.
-    check_owners(map(read_listing, [*listings.system, *upper]), spec.stack_file)
+    check_owners([*listings.system, *upper], spec.stack_file)
     _check_links_survive(listings.base, listings.system, spec.stack_file)
     _check_links_survive([*listings.base, *listings.dpkg], upper, spec.stack_file)
     if spec.users:

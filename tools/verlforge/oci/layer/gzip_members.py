@@ -12,6 +12,7 @@ from verlforge.core.files import CHUNK_SIZE
 
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # It names no file, time or system.
 _LEVEL = 2
+_GZIP_FORMAT = 16 + zlib_ng.MAX_WBITS
 
 
 class GzipMembers:
@@ -31,7 +32,8 @@ class GzipMembers:
             self._emit(_HEADER)
         self.plain_hash.update(data)
         self._crc32, self._size = zlib_ng.crc32(data, self._crc32), self._size + len(data)
-        self._emit(self._deflater.compress(data))
+        if deflated := self._deflater.compress(data):
+            self._emit(deflated)
 
     def copy(self, deflated: Deflated, plain: Iterable[bytes]) -> None:
         """Adds a stream as it is. `plain` is what it inflates to."""
@@ -47,6 +49,11 @@ class GzipMembers:
                 self._emit(archive.read(min(CHUNK_SIZE, deflated.length - done)))
         self._emit(_trailer(deflated.crc32, size))
 
+    def append(self, member: bytes) -> None:
+        self.end_member()
+        self.plain_hash.update(zlib_ng.decompress(member, _GZIP_FORMAT))
+        self._emit(member)
+
     def end_member(self) -> None:
         if self._deflater is not None:
             self._emit(self._deflater.flush() + _trailer(self._crc32, self._size))
@@ -55,6 +62,11 @@ class GzipMembers:
     def _emit(self, data: bytes) -> None:
         self.compressed_hash.update(data)
         self._output.write(data)
+
+
+def gzip_member(plain: bytes) -> bytes:
+    deflated = zlib_ng.compress(plain, _LEVEL, -zlib_ng.MAX_WBITS)
+    return _HEADER + deflated + _trailer(zlib_ng.crc32(plain), len(plain))
 
 
 def _trailer(crc32: int, size: int) -> bytes:

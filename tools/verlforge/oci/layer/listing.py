@@ -3,7 +3,7 @@
 import errno
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from verlforge.core.errors import UserError
 AWAITED_IDS = range(3_900_000_000, 3_901_000_000)
 """In a listing, these stand for the owners that no step has created yet. The layer has root."""
 _SHOWN_CONFLICTS = 10
+_COUNTERS = 1 << 22
 
 
 class Listed(NamedTuple):
@@ -21,7 +22,7 @@ class Listed(NamedTuple):
     mode: int
     size: int
     content: str
-    """A file's SHA-256 or a symbolic link's target. It is empty for a folder."""
+    """A file's size and CRC-32, or a symbolic link's target. It is empty for a folder."""
     owner: str
     """The package that the path comes from."""
     uid: int = 0
@@ -42,6 +43,22 @@ def read_folders_and_links(path: Path) -> Iterator[Listed]:
     """Skips the lines of files unparsed. No path matches the test, since JSON escapes quotes."""
     with path.open(encoding="utf-8") as lines:
         yield from (Listed(*json.loads(line)) for line in lines if '", "file", ' not in line)
+
+
+def read_named(path: Path, names: Collection[str]) -> Iterator[Listed]:
+    """Parses only the whiteouts, and the lines of paths whose last part is one of `names`."""
+    quoted = {json.dumps(name)[1:-1] for name in names}
+    with path.open(encoding="utf-8") as lines:
+        for line in lines:
+            name = _quoted_path(line).rpartition("/")[2]
+            if name in quoted or name.startswith(".wh."):
+                yield Listed(*json.loads(line))
+
+
+def _quoted_path(line: str) -> str:
+    """A path may end in an escaped quote and a comma, but no kind starts with a comma."""
+    end = line.find('", "')
+    return line[2 : end + 3 if line[end + 4] == "," else end]
 
 
 class Owners:
@@ -90,9 +107,18 @@ class Owners:
         )
 
 
-def check_owners(listings: Iterable[Iterable[Listed]], stack_file: str) -> None:
-    owners = Owners()
-    for listing in listings:
-        for listed in listing:
-            owners.claim(listed)
+def check_owners(listings: Sequence[Path], stack_file: str) -> None:
+    """Counts the paths by their hashes first, so that only those which may recur are parsed."""
+
+    def lines() -> Iterator[tuple[int, str]]:
+        for listing in listings:
+            with listing.open(encoding="utf-8") as opened:
+                yield from ((hash(_quoted_path(line)) % _COUNTERS, line) for line in opened)
+
+    counts, owners = bytearray(_COUNTERS), Owners()
+    for counter, _ in lines():
+        counts[counter] = 2 if counts[counter] else 1
+    for counter, line in lines():
+        if counts[counter] > 1:
+            owners.claim(Listed(*json.loads(line)))
     owners.check(stack_file)

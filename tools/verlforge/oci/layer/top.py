@@ -3,12 +3,12 @@
 import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from verlforge.archive.entry import Entry, Kind, file_entry
 from verlforge.core.errors import UserError
 from verlforge.oci.layer.image_tree import STACK, ImageTree
-from verlforge.oci.layer.listing import Listed, read_folders_and_links
+from verlforge.oci.layer.listing import Listed, read_folders_and_links, read_named
 from verlforge.oci.layer.writer import writing_layer
 from verlforge.plan.image_specs import Listings, TopSpec
 
@@ -17,12 +17,28 @@ _RESTORED_MODES = (0o1777, 0o700)
 
 def pack_top(spec: TopSpec) -> None:
     listings = spec.listings
-    tree = ImageTree([*listings.base, *listings.system, *listings.dpkg, *listings.python])
-    own = _placed(list(_own_entries(spec)), tree, spec)
+    entries = list(_own_entries(spec))
+    paths = [spec.workdir, *(path for entry in entries for path in (entry.path, entry.target))]
+    tree = _tree_around(paths, [*listings.base, *listings.system, *listings.dpkg, *listings.python])
+    own = _placed(entries, tree, spec)
     workdir = tree.resolve(spec.workdir, where := spec.positions.get("workdir", "workdir"))
     tree.require_no_file(workdir, where)
     with writing_layer(spec.name, spec.outputs) as layer:
         layer.add([*_folders(listings, workdir, own), *own], STACK)
+
+
+def _tree_around(paths: Sequence[str], listings: Sequence[Path]) -> ImageTree:
+    """Reads only what lies on the way to these paths, or to where the links on that way lead."""
+    names: set[str] = set()
+    tree = ImageTree()
+    while new := {name for path in paths for name in path.split("/")} - names:
+        names |= new
+        tree = ImageTree()
+        for listed in (listed for listing in listings for listed in read_named(listing, names)):
+            tree.add(listed)
+        links = (listed for listed in tree if listed.kind == Kind.SYMLINK.value)
+        paths = [link.content for link in links if names.issuperset(link.path.split("/"))]
+    return tree
 
 
 def _placed(entries: Sequence[Entry], tree: ImageTree, spec: TopSpec) -> list[Entry]:

@@ -2,21 +2,33 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
-import posixpath
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
+from zlib_ng import zlib_ng
+
 from verlforge.archive import tar
 from verlforge.archive.entry import Entry, Kind, MalformedPackageError
-from verlforge.oci.layer.gzip_members import GzipMembers
+from verlforge.oci.layer.gzip_members import GzipMembers, gzip_member
 from verlforge.oci.layer.listing import AWAITED_IDS, Listed, Owners
 from verlforge.plan.image_specs import LayerOutputs
 from verlforge.sandbox.trees import CHANGING_LAYERS, HIDING_LAYER
 
 # Smaller files are compressed anew, because a gzip member of their own would take more space.
-_COPY_FROM_BYTES = 32 * 1024
+_COPY_FROM_BYTES = 8 * 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class PackedEntry(Entry):
+    """A file of bytecode that `packed` has compressed already. Its size is not listed."""
+
+    member: bytes = b""
+
+
+def packed(entry: Entry) -> bytes:
+    """Gives a file's whole tar record as one gzip member."""
+    return gzip_member(b"".join([tar.header(entry), *entry.chunks, tar.padding(entry)]))
 
 
 class LayerWriter:
@@ -36,32 +48,36 @@ class LayerWriter:
                 self._write(entry, owner)
 
     def _add_parents(self, path: str, owner: str) -> None:
-        parent = posixpath.dirname(path)
+        parent = path.rpartition("/")[0]
         if parent and parent != self._last_parent and self.owners.content_of(parent) != "":
             self._add_parents(parent, owner)
             self._write(Entry(parent, Kind.FOLDER, 0o755), owner)
         self._last_parent = parent
 
     def _write(self, entry: Entry, owner: str) -> None:
-        digest = hashlib.sha256()
+        checksum = 0
 
-        def hashed() -> Iterator[bytes]:
+        def summed() -> Iterator[bytes]:
+            nonlocal checksum
             for chunk in entry.chunks:
-                digest.update(chunk)
+                checksum = zlib_ng.crc32(chunk, checksum)
                 yield chunk
 
         if entry.kind is not Kind.FOLDER and self.owners.content_of(entry.path) is not None:
-            for _ in hashed():  # A layer holds each path once, so a duplicate is only hashed.
+            for _ in summed():  # A layer holds each path once, so a duplicate is only listed.
                 pass
+        elif isinstance(entry, PackedEntry):
+            self._gzip.append(entry.member)
         else:
             self._gzip.compress(tar.header(_without_placeholders(entry)))
             if entry.deflated and entry.size >= _COPY_FROM_BYTES:
-                self._gzip.copy(entry.deflated, hashed())
+                self._gzip.copy(entry.deflated, summed())
             else:
-                for chunk in hashed():
+                for chunk in summed():
                     self._gzip.compress(chunk)
             self._gzip.compress(tar.padding(entry))
-        content = digest.hexdigest() if entry.kind is Kind.FILE else self._link_content(entry)
+        is_file = entry.kind is Kind.FILE
+        content = f"{entry.size}:{checksum:08x}" if is_file else self._link_content(entry)
         listed = Listed.of(entry, content, owner)
         self.owners.claim(listed)
         self._listing.write(json.dumps(listed) + "\n")
