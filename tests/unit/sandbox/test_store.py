@@ -85,6 +85,21 @@ def test_a_damaged_tree_is_unpacked_again(settings, capsys, damage):
     assert "unpacked again" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("damage", ["removed", "added"])
+def test_a_check_of_the_folders_finds_a_file_that_came_or_went(settings, monkeypatch, damage):
+    def use_quickly():
+        with Store(settings, folders_only=True) as store:
+            return store.tree(["a"], lambda tree: tree.mkdir() or megabyte(tree / "inner"))
+
+    tree = use_quickly()
+    with monkeypatch.context() as patched:
+        patched.setattr(seal, "_fingerprint", lambda *_: pytest.fail("looked at every file"))
+        assert use_quickly() == tree
+    time.sleep(0.02)
+    DAMAGE[damage](tree / "inner")
+    assert os.listdir(use_quickly() / "inner") == ["file"]
+
+
 def test_content_is_read_only_after_a_new_link_or_a_reboot(settings, tmp_path, monkeypatch):
     tree, reads, sha256_of = use(settings, "a"), [], seal.sha256_of
     monkeypatch.setattr(seal, "sha256_of", lambda path: reads.append(path) or sha256_of(path))

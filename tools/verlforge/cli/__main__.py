@@ -85,6 +85,7 @@ def _top_parser(description: str, commands: Sequence[str]) -> argparse.ArgumentP
 
 
 def main() -> NoReturn:
+    sys.dont_write_bytecode = False  # Many containers set this, and each start would compile anew.
     description = [
         f"{__doc__}\n\ncommands:",
         *(f"  {name:9}{purpose}" for name, purpose in _COMMANDS.items()),

@@ -98,7 +98,7 @@ def _gpus(image: BuiltImage) -> Gpus:
 def run(arguments: argparse.Namespace) -> int:
     image = BuiltImage.load(arguments.image)
     mounts = list(map(_volume, arguments.volume))
-    with Store(load_settings()) as store:
+    with Store(load_settings(), folders_only=True) as store:
         gpus = _gpus(image) if arguments.gpus else None
         account = _account(image, arguments.user, trees := image.trees(store))
         env = _environment(image, account.home, arguments.env)

@@ -5,6 +5,7 @@ metadata, which are quick to compute. Each of those was taken when the content w
 """
 
 import hashlib
+import marshal
 import os
 import stat
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from verlforge.core.files import sha256_of, write_atomically
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # Each machine that shares the store adds a quick fingerprint of its own.
 _QUICK_FINGERPRINTS = 64
+_MARSHAL_VERSION = 2  # In later ones, the bytes depend on which objects are shared.
 
 
 def write_seal(tree: Path, seal: Path) -> None:
@@ -43,6 +45,28 @@ def is_intact(tree: Path, seal: Path) -> bool:
     return True
 
 
+def folders_look_intact(tree: Path, listing: Path) -> bool:
+    """Is much faster than `looks_intact`, but misses a file that was edited in place."""
+    try:
+        fingerprint, *folders = listing.read_bytes().split(b"\0")
+        return bool(folders) and _of_folders(tree, folders) == fingerprint
+    except OSError:
+        return False
+
+
+def list_folders(tree: Path, listing: Path) -> None:
+    """Notes the folders of an intact tree, whose times change when a file comes or goes."""
+    top = os.fsencode(tree)
+    folders = [folder.removeprefix(top) for folder, _, _ in os.walk(top)]
+    write_atomically(listing, b"\0".join([_of_folders(tree, folders), *folders]))
+
+
+def _of_folders(tree: Path, folders: list[bytes]) -> bytes:
+    top = os.fsencode(tree)
+    found = [(s.st_ino, s.st_ctime_ns) for s in (os.lstat(top + folder) for folder in folders)]
+    return hashlib.sha256(_BOOT_ID.read_bytes() + repr(found).encode()).hexdigest().encode()
+
+
 def _quick(tree: Path) -> bytes:
     """The boot counts too, because a crash can keep a file's metadata and lose its data."""
     return _BOOT_ID.read_bytes().strip() + _fingerprint(tree, _metadata)
@@ -59,13 +83,16 @@ def _content(path: str, status: os.stat_result) -> object:
 def _fingerprint(tree: Path, describe: Callable[[str, os.stat_result], object]) -> bytes:
     digest, base, folders = hashlib.sha256(), os.fspath(tree), [""]
     while folders:
-        folder = folders.pop()
-        for name in sorted(os.listdir(base + folder)):
-            status = os.lstat(path := f"{base}{folder}/{name}")
-            target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-            digest.update(
-                ascii((folder, name, status.st_mode, target, describe(path, status))).encode()
-            )
-            if stat.S_ISDIR(status.st_mode):
-                folders.append(f"{folder}/{name}")
+        found: list[object] = [folder := folders.pop()]
+        opened = os.open(base + folder, os.O_DIRECTORY)  # It spares a long look-up for each file.
+        try:
+            for name in sorted(os.listdir(opened)):
+                status, path = os.lstat(name, dir_fd=opened), f"{base}{folder}/{name}"
+                target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
+                found.append((name, status.st_mode, target, describe(path, status)))
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(f"{folder}/{name}")
+        finally:
+            os.close(opened)
+        digest.update(marshal.dumps(found, _MARSHAL_VERSION))
     return digest.hexdigest().encode()

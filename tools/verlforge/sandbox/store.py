@@ -13,7 +13,13 @@ from typing import IO
 from verlforge.core.errors import report
 from verlforge.core.files import disk_usage, remove_tree
 from verlforge.core.host.settings import HostSettings
-from verlforge.sandbox.seal import is_intact, looks_intact, write_seal
+from verlforge.sandbox.seal import (
+    folders_look_intact,
+    is_intact,
+    list_folders,
+    looks_intact,
+    write_seal,
+)
 
 # Names are short because all of an overlay's paths must fit into one page of mount options.
 _NAME_LENGTH = 20
@@ -27,8 +33,10 @@ class Store(contextlib.ExitStack["bool | None"]):
     locks NAME.fill. The kernel drops a killed process's locks, so nothing is ever stuck.
     """
 
-    def __init__(self, settings: HostSettings) -> None:
+    def __init__(self, settings: HostSettings, folders_only: bool = False) -> None:
+        """`folders_only` checks trees faster and less well. No cached result may rely on it."""
         super().__init__()
+        self._folders_only = folders_only
         self._folder = Path(settings.cache_dir, "roots").resolve()
         self._limit = settings.store_limit_gb * 1e9
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -39,6 +47,13 @@ class Store(contextlib.ExitStack["bool | None"]):
         tree = self._folder / key[:_NAME_LENGTH]
         use = self.enter_context(_locked(tree.with_suffix(".use"), fcntl.LOCK_SH))
         os.utime(use.fileno())
+        if not self._folders_only:
+            return self._intact(tree, fill)
+        if not folders_look_intact(tree, listing := tree.with_suffix(".folders")):
+            list_folders(self._intact(tree, fill), listing)
+        return tree
+
+    def _intact(self, tree: Path, fill: Callable[[Path], None]) -> Path:
         if looks_intact(tree, seal := tree.with_suffix(".seal")):
             return tree
         with _locked(tree.with_suffix(".fill"), fcntl.LOCK_EX):
@@ -112,8 +127,8 @@ class Store(contextlib.ExitStack["bool | None"]):
                         remove_tree(tree.rename(doomed))
                         doomed.with_suffix(".use").unlink()
                 remove_tree(tree)
-                use.with_suffix(".fill").unlink(missing_ok=True)
-                use.with_suffix(".seal").unlink(missing_ok=True)
+                for suffix in (".fill", ".folders", ".seal"):
+                    use.with_suffix(suffix).unlink(missing_ok=True)
                 use.unlink()
         except BlockingIOError:
             return False
