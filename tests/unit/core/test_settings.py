@@ -59,8 +59,12 @@ def test_the_written_file_is_private_even_if_an_older_one_was_not(output_base, m
     umask = os.umask(0o022)
     try:
         write_settings.main()
+        first = file.stat()
+        capsys.readouterr()
+        write_settings.main()
     finally:
         os.umask(umask)
+    assert os.path.samestat(first, file.stat()), "Bazel would look for the settings every time"
     assert (load_settings().cache_dir, file.stat().st_mode & 0o777) == ("/cache", 0o600)
     assert json.loads(capsys.readouterr().out)["cache_dir"] == "/cache"
 

@@ -65,22 +65,26 @@ def installed_tools(repository_ctx, name):
     repository_ctx.watch(folder)
     return folder
 
-def run_module(repository_ctx, module, *arguments, **kwargs):
+def run_module(repository_ctx, module, *arguments):
     """Runs a module of verlforge with the locked Python and packages.
 
     Args:
       repository_ctx: the repository rule's context.
       module: the module's name.
       *arguments: its command line.
-      **kwargs: passed to `execute`, except that `variables` are added to the environment.
 
     Returns:
       What it printed, decoded from JSON.
     """
     python = installed_tools(repository_ctx, "runtime").get_child("bin", "python3")
-    search_path = [_sources(repository_ctx), installed_tools(repository_ctx, "packages")]
-    command = [python, "-B", "-s", "-P", "-m", module] + list(arguments)
-    return json.decode(_run(repository_ctx, command, search_path, **kwargs))
+    return _run_locked(repository_ctx, python, installed_tools(repository_ctx, "packages"), module, arguments)
+
+def _run_locked(repository_ctx, python, packages, module, arguments, variables = {}, **kwargs):
+    # Compiling the modules would take longer than running them.
+    bytecode = repository_ctx.path(".").dirname.dirname.get_child("verlforge-bytecode")
+    variables = variables | {"PYTHONDONTWRITEBYTECODE": ""}
+    command = [python, "-X", "pycache_prefix={}".format(bytecode), "-s", "-P", "-m", module] + list(arguments)
+    return json.decode(_run(repository_ctx, command, [_sources(repository_ctx), packages], variables, **kwargs))
 
 SOURCES_ATTRIBUTE = {"sources": attr.string(doc = "The source set, unless VERLFORGE_SOURCES names one.", default = "default")}
 
@@ -97,7 +101,11 @@ def run_planner(repository_ctx, module, *arguments):
     """
     watch_modules(repository_ctx, "archive", "config", "config/requirements", "download", "plan", "sandbox")
     variables = {"VERLFORGE_SOURCES": repository_ctx.getenv("VERLFORGE_SOURCES") or repository_ctx.attr.sources}
-    plan = run_module(repository_ctx, module, variables = variables, working_directory = str(repository_ctx.workspace_root), *arguments)
+
+    # Planning follows every edit, and these repositories know the tools without starting the installer.
+    python = repository_ctx.path(Label("@verlforge_runtime//:bin/python3.12"))
+    packages = repository_ctx.path(Label("@verlforge_pypi//:BUILD.bazel")).dirname.get_child("site-packages")
+    plan = _run_locked(repository_ctx, python.realpath, packages.realpath, module, arguments, variables, working_directory = str(repository_ctx.workspace_root))
     for path in [repository_ctx.path(name) for name in plan.pop("watched", [])]:
         repository_ctx.watch(path)
         if path.is_dir:

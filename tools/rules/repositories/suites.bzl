@@ -26,12 +26,16 @@ def _link_checkout(repository_ctx, checkout, test_dir):
     repository_ctx.watch_tree(top.get_child(test_dir))
 
 def _suites_impl(repository_ctx):
-    watch_folders(repository_ctx, "ci", "images", "third_party")
+    watch_folders(repository_ctx, "ci")
     for file in _DRIVER_FILES:
         repository_ctx.watch(file)
     for variable in ["VERL_CHECKOUT", "VERLFORGE_CHECKOUTS"]:
         repository_ctx.getenv(variable)
     plans = run_planner(repository_ctx, "verlforge.plan.suites")
+
+    # Most plans do not depend on any stack, and are not made again after each edit of one.
+    if any([each["error"] or each["install_report"] for each in plans.values()]):
+        watch_folders(repository_ctx, "images", "third_party")
     plan = plans["main"]
     if not plan["error"] and plan["source"]["kind"] == "checkout":
         _link_checkout(repository_ctx, plan["source"].pop("folder"), plan["test_dir"])

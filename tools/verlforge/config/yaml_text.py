@@ -56,7 +56,7 @@ def read_tree(path: Path, fix: str) -> tuple[YamlLines, yaml.Node | None]:
     return _tree(path, content, fix)
 
 
-@functools.lru_cache(maxsize=8)  # Callers ask for the lines of many values of one file.
+@functools.lru_cache(maxsize=256)  # Stacks share files, and callers ask for many lines of one.
 def _tree(path: Path, content: bytes, fix: str) -> tuple[YamlLines, yaml.Node | None]:
     file = YamlLines(path, _decoded(path, content))
     if found := re.search(_INVISIBLE, file.text):

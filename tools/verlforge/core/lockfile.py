@@ -76,7 +76,7 @@ class LockedFile:
         return dataclasses.replace(self, details=details)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in dataclasses.asdict(self).items() if value != {}}
+        return {key: value for key, value in vars(self).items() if value != {}}
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,10 @@ def read_lock(path: Path) -> Lock:
     with lock_document(path, FORMAT) as document:
         sets: dict[str, list[LockedFile]] = {}
         for record in map(dict, document["files"]):
-            for set_name in record.pop("sets"):
-                sets.setdefault(set_name, []).append(_with_its_details(record))
+            set_names = record.pop("sets")
+            file = _with_its_details(record)
+            for set_name in set_names:
+                sets.setdefault(set_name, []).append(file)
         return Lock(dict(document["requested"]), sets)
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from verlforge.config.definition import load_definition
-from verlforge.config.lineage import IMAGES
+from verlforge.config.lineage import IMAGES, StackLocation
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.suite_lock import locked_source, read_suite_lock, requests_of
 from verlforge.config.suites import FileRecord, load_catalog
 from verlforge.config.test_files import find_tests
 from verlforge.config.verl_config import load_config
-from verlforge.config.workspace import VERLFORGE, inside, is_borrowed, watched_paths
+from verlforge.config.workspace import VERLFORGE, inside, is_borrowed, watched, watched_paths
 from verlforge.core.errors import UserError, explained, run_main
 from verlforge.core.lockfile import IMAGE_SET
 from verlforge.plan.checkouts import configured_checkouts
@@ -85,6 +85,11 @@ class SuitePlanner:
         )
 
     def _locked_versions(self, image: str) -> dict[str, str]:
+        """Only the report of `install_commands` needs the image's lock."""
+        watched(IMAGES)
+        stack_file = watched(StackLocation.of(image, self._source_set).stack_file)
+        if stack_file.exists() and not self._config.install_commands:
+            return {}
         lock = load_definition(image, self._source_set).current_lock()
         return installed_versions(lock.files(IMAGE_SET))
 

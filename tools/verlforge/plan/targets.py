@@ -157,7 +157,8 @@ class SharedTargets:
 
     def download(self, file: LockedFile) -> str:
         name = f"_download/{file.kind}/{file.name}/{file.sha256[:12]}"
-        self.by_name.setdefault(name, Download(as_json(file.for_fetching().to_json())))
+        if name not in self.by_name:
+            self.by_name[name] = Download(as_json(file.for_fetching().to_json()))
         return f":{name}"
 
     def downloads(self, files: Iterable[LockedFile]) -> list[str]:

@@ -4,6 +4,7 @@ Its arguments are that repository's folder, and what verlforge's own labels star
 """
 
 import contextlib
+import gc
 import os
 import re
 import sys
@@ -76,6 +77,7 @@ def _declares_images(workspace: Path) -> bool:
 
 
 def main() -> None:
+    gc.disable()  # Every edit of a stack waits for this, and nearly all objects live to the end.
     repository, source_set = Path(sys.argv[1]), SourceSet.configured()
     targets = SharedTargets(
         verlforge=sys.argv[2], stacks=f"@@{repository.name}", files=WorkspaceFiles(repository)

@@ -13,8 +13,11 @@ from verlforge.core.host.discover import configuration_files, configuration_vari
 def main() -> None:
     os.umask(0o077)  # An index's URL may hold a password.
     settings = discover(os.environ)
-    write_atomically(Path(sys.argv[1]), settings.to_json().encode())
-    files = [str(file) for file in configuration_files(os.environ)]
+    file, content = Path(sys.argv[1]), settings.to_json().encode()
+    # Bazel watches the file, so writing it anew would make every later command run this again.
+    if not file.is_file() or file.stat().st_mode & 0o077 or file.read_bytes() != content:
+        write_atomically(file, content)
+    files = list(map(str, configuration_files(os.environ)))
     variables = configuration_variables(os.environ)
     print(json.dumps({"variables": variables, "files": files, "cache_dir": settings.cache_dir}))
 
