@@ -41,25 +41,62 @@ def _source(ctx, recipe):
         inputs = own.values() + archives.values() + ctx.files.downloads,
     )
 
-def _compile_in_shards(ctx, build, inputs, title):
-    """Returns each shard's objects. A bundle that comes out the same is not compiled again."""
-    root = ctx.attr.root[BuildRootInfo]
-    stems = ["{}/shards/{}".format(ctx.label.name, number) for number in range(ctx.attr.shards)]
-    bundles = [ctx.actions.declare_file(stem + ".bundle.tar") for stem in stems]
-    objects = [ctx.actions.declare_file(stem + ".objects.tar") for stem in stems]
+def _patterns(ctx):
+    return {"must_match": not ctx.attr.is_checkout, "texts": ctx.attr.pass_through} if ctx.attr.pass_through else None
+
+def _split(ctx, build, inputs, title):
+    """Gives the parts of the source by name. An edit leaves those that it does not reach as they were."""
+    parts = {part: ctx.actions.declare_file("{}/{}.tar.zst".format(ctx.label.name, part)) for part in ("skeleton", "compiled", "python")}
+    root = ctx.attr.root[BuildRootInfo].files.to_list()
+    unused = {} if ctx.attr.root_folder else {file: None for file in root if file.extension in ("conda", "whl") and file not in ctx.files.downloads}
     run_step(
         ctx,
         ctx.attr._native,
-        "record",
-        {"build": build, "bundles": paths_of(bundles)},
-        [],
-        bundles,
+        "split",
+        {"patterns": _patterns(ctx), "root": build["root"], "source": build["source"]} | paths_of(parts),
+        [file for file in inputs.to_list() if file not in unused],
+        parts.values(),
+        mnemonic = "SplitSource",
+        progress_message = "Splitting the source of " + title,
+    )
+    return parts
+
+def _record(ctx, build, inputs, parts, bundles, title):
+    step, spec, outputs = "record", {"bundles": paths_of(bundles)}, bundles
+    if parts:
+        recording = ctx.actions.declare_file(ctx.label.name + "/recording.tar")
+        step, spec, outputs = "record_skeleton", {"output": recording.path, "skeleton": parts["skeleton"].path}, [recording]
+        run_step(
+            ctx,
+            ctx.attr._native,
+            "fill_bundles",
+            {"bundles": paths_of(bundles), "compiled": parts["compiled"].path, "origin": ctx.attr.origin, "recording": recording.path},
+            [recording, parts["compiled"]],
+            bundles,
+            mnemonic = "FillBundles",
+            progress_message = "Filling the bundles of " + title,
+        )
+    run_step(
+        ctx,
+        ctx.attr._native,
+        step,
+        {"build": build} | spec,
+        [parts["skeleton"]] if parts else [],
+        outputs,
         [inputs],
         memory_mb = ctx.attr.memory_mb,
         jobs = ctx.attr.record_jobs,
         mnemonic = "RecordBuild",
         progress_message = "Recording the build of " + title,
     )
+
+def _compile_in_shards(ctx, build, inputs, parts, title):
+    """Returns each shard's objects. A bundle that comes out the same is not compiled again."""
+    root = ctx.attr.root[BuildRootInfo]
+    stems = ["{}/shards/{}".format(ctx.label.name, number) for number in range(ctx.attr.shards)]
+    bundles = [ctx.actions.declare_file(stem + ".bundle.tar") for stem in stems]
+    objects = [ctx.actions.declare_file(stem + ".objects.tar") for stem in stems]
+    _record(ctx, build, inputs, parts, bundles, title)
     for number, (bundle, output) in enumerate(zip(bundles, objects)):
         run_step(
             ctx,
@@ -94,29 +131,53 @@ def _build(ctx):
 def _title(ctx):
     return ctx.attr.origin.removesuffix("/package.yaml")
 
+def _package(ctx, build, inputs, parts, objects, title):
+    """Returns the wheel's folder, or the archive of what `build.install` installed."""
+    built = ctx.actions.declare_file(ctx.label.name + "/files.tar") if ctx.attr.install else ctx.actions.declare_directory(ctx.label.name + "/wheel")
+    output, sources = built, parts.values()
+    if parts and not ctx.attr.install:
+        output, sources = ctx.actions.declare_directory(ctx.label.name + "/draft"), [parts["skeleton"], parts["compiled"]]
+        run_step(
+            ctx,
+            ctx.attr._native,
+            "fill_wheel",
+            {"draft": output.path, "origin": ctx.attr.origin, "output": built.path, "python": parts["python"].path},
+            [output, parts["python"]],
+            [built],
+            mnemonic = "FillWheel",
+            progress_message = "Adding the Python files of " + title,
+        )
+    run_step(
+        ctx,
+        ctx.attr._native,
+        "build_parts" if parts else "files" if ctx.attr.install else "wheel",
+        {"build": build, "objects": paths_of(objects), "output": output.path} | ({"parts": paths_of(sources)} if parts else {}),
+        objects + sources,
+        [output],
+        [inputs],
+        memory_mb = ctx.attr.memory_mb,
+        jobs = ctx.attr.record_jobs if objects else 1,
+        mnemonic = "BuildFiles" if ctx.attr.install else "BuildWheel",
+        progress_message = "Building " + title,
+    )
+    return built
+
 def _native_build_impl(ctx):
     build, inputs = _build(ctx)
     title, name = _title(ctx), ctx.label.name
 
     # The shards wait for the recording, so their keys need no gate.
     gate = empty_file_after(ctx, name + "/gate", ctx.files.waits_for if ctx.attr._gated[BuildSettingInfo].value else [])
-    gated = depset([gate], transitive = [inputs])
-    sharded = ctx.attr.shards and ctx.attr._sharded[BuildSettingInfo].value
-    objects = _compile_in_shards(ctx, build, gated, title) if sharded else []
-    built = ctx.actions.declare_file(name + "/files.tar") if ctx.attr.install else ctx.actions.declare_directory(name + "/wheel")
-    run_step(
-        ctx,
-        ctx.attr._native,
-        "files" if ctx.attr.install else "wheel",
-        {"build": build, "objects": paths_of(objects), "output": built.path},
-        objects,
-        [built],
-        [gated],
-        memory_mb = ctx.attr.memory_mb,
-        jobs = ctx.attr.record_jobs if sharded else 1,
-        mnemonic = "BuildFiles" if ctx.attr.install else "BuildWheel",
-        progress_message = "Building " + title,
-    )
+    spec, reads, parts = build, depset([gate], transitive = [inputs]), {}
+    sharded = ctx.attr._sharded[BuildSettingInfo].value
+    if ctx.attr.pass_through and sharded:
+        parts = _split(ctx, build, reads, title)
+
+        # Not even the name of a patch may reach the keys of the later actions.
+        spec = build | {"source": {"archives": {}, "copies": {}, "edits": [], "origin": ctx.attr.origin, "patches": [], "root_folder": ""}}
+        reads = ctx.attr.root[BuildRootInfo].files
+    objects = _compile_in_shards(ctx, spec, reads, parts, title) if ctx.attr.shards and sharded else []
+    built = _package(ctx, spec, reads, parts, objects, title)
     outputs = [built]
     if ctx.attr.source_in_image:
         outputs.append(ctx.actions.declare_file(name + "/source.tar"))
@@ -140,8 +201,10 @@ _BUILD_ATTRIBUTES = {
     "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
     "files": attr.string_list(doc = "`build.files`."),
     "install": attr.string_list(doc = "`build.install`."),
+    "is_checkout": attr.bool(doc = "Whether `archive` is a local checkout, in which a pattern may match nothing."),
     "memory_mb": attr.int(doc = "The memory to reserve for each job.", mandatory = True),
     "origin": attr.string(doc = "The file that errors tell the user to edit.", mandatory = True),
+    "pass_through": attr.string_list(doc = "`build.pass_through`."),
     "patches": attr.string_list(doc = "The recipe's `patches`."),
     "prepare": attr.string_list(doc = "`build.prepare`."),
     "recipe": attr.label(doc = "The package's folder. An sdist with no recipe has none.", providers = [RecipeInfo]),
@@ -175,7 +238,7 @@ def _source_check_impl(ctx):
         ctx,
         ctx.attr._preflight,
         "source",
-        {"build": build, "output": output.path},
+        {"build": build, "output": output.path, "patterns": _patterns(ctx)},
         [],
         [output],
         [inputs],

@@ -21,7 +21,7 @@ from verlforge.native.record import record_build
 from verlforge.native.shard import compile_shard
 from verlforge.native.wheel import build_files, build_wheel
 from verlforge.plan import native_specs as specs
-from verlforge.plan.preflight_specs import SourceCheckSpec
+from verlforge.plan.pass_through_specs import PatternsCheckSpec
 from verlforge.sandbox.store import Store
 
 SETUP = """
@@ -77,7 +77,7 @@ class Build:
         return wheel
 
     def requirements(self):
-        check_source(SourceCheckSpec(self.spec, output := self.folder / "requirements.json"))
+        check_source(PatternsCheckSpec(self.spec, output := self.folder / "requirements.json"))
         return json.loads(output.read_text())
 
     def bundles(self):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Self
 
 from packaging.utils import canonicalize_name
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from verlforge.config.fields import (
     CondaRequest,
@@ -22,6 +22,7 @@ from verlforge.config.fields import (
     Vendor,
     matching,
 )
+from verlforge.config.ignore_patterns import checked_pattern
 from verlforge.config.includes import Includer, NotIncludable
 from verlforge.config.yaml_file import Model, merged
 
@@ -110,6 +111,8 @@ class Build(Model):
     """The cores on which a sharded build is recorded and replayed."""
     unsharded: list[str] = []
     """Patterns of source files to compile in place, because the build runs the result."""
+    pass_through: list[Annotated[str, AfterValidator(checked_pattern)]] = []
+    """Patterns of the files that the build only hands to a compiler or copies into the wheel."""
     memory_gb: Gigabytes = 1.0
     """What one compiler run needs. Bazel starts no more of them than fit."""
 

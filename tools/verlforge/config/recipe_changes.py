@@ -58,7 +58,9 @@ class RecipeChange(Settings):
                 f"take it off the list. The recipe has: {', '.join(recipe.patches) or 'none'}.",
             )
         if self.source:
-            recipe = recipe.for_another_source()
+            # The build of a fork may read other files, so a stack gives its own patterns.
+            build = recipe.build.model_copy(update={"pass_through": []})
+            recipe = recipe.for_another_source().model_copy(update={"build": build})
         apart = {"source", "patches", "remove_patches"}
         own = self.model_dump(exclude_unset=True, exclude=apart)
         changed = Recipe.model_validate(merged(recipe.model_dump(exclude={"patches"}), own))

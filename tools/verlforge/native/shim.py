@@ -36,6 +36,7 @@ STATE = Path("/tmp/verlforge")
 """Holds units/ (JSON), blobs/ (files by SHA-256), objects/ and, after a fault, `failures`."""
 PRISTINE = "/dev/pristine"
 """The sandbox mounts the root here a second time, without the build's changes."""
+HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*[<"]([\w./+-]+)[>"]')
 
 _ROOT = "/"
 _BUILD = "/build/"
@@ -49,7 +50,6 @@ _TOOLCHAIN_FILES = re.compile(
 )
 _HELPERS = ("as", "cc1", "cc1plus", "g++", "gcc", "specs")
 _FOLDER_OPTION = re.compile(r"^(?:-[IB]|-isystem|-iquote|-idirafter|-ccbin)[=\n]?(.+)", re.M)
-_HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*[<"]([\w./+-]+)[>"]')
 _COMPILERS = ("cc", "c++", "gcc", "g++", "nvcc", "hipcc", "clang", "clang++")
 _OFF_THE_PATH = ("usr/lib/llvm-*/bin", "opt/rocm/bin", "opt/rocm/llvm/bin", "usr/local/cuda/bin")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
@@ -192,7 +192,7 @@ def _files_looked_up(unit: Unit, read: set[str], changed: set[str]) -> set[str]:
     paths = {word.rpartition("=")[2] for word in words} | {unit.command[0]}
     names = set(_HELPERS)
     for file in filter(os.path.isfile, read):
-        for name in map(os.fsdecode, _HAS_INCLUDE.findall(Path(file).read_bytes())):
+        for name in map(os.fsdecode, HAS_INCLUDE.findall(Path(file).read_bytes())):
             names.add(name)
             paths.add(os.path.join(os.path.dirname(file), name))
     folders = _FOLDER_OPTION.findall("\n".join(words))
@@ -291,6 +291,12 @@ def _inputs(unit: Unit) -> tuple[dict[str, str], list[str]]:
     return added | inputs, sorted(added.keys() - inputs.keys())
 
 
+def record_file(unit_id: str, record: dict[str, Any]) -> tuple[str, str]:
+    """Returns the name below STATE and the text of a unit's record."""
+    text = json.dumps(record, sort_keys=True)
+    return f"units/{unit_id}-{_sha256(text.encode())[:16]}.json", text
+
+
 def _record(unit: Unit) -> None:
     inputs, unchecked = _inputs(unit)
     for path, state in inputs.items():
@@ -298,8 +304,8 @@ def _record(unit: Unit) -> None:
         if kind in ("file", "program") and not (STATE / "blobs" / digest).exists():
             shutil.copyfile(path, STATE / "blobs" / digest)
     record = {**unit.call, "source": unit.source, "output": unit.output}
-    text = json.dumps({**record, "inputs": inputs, "unchecked": unchecked}, sort_keys=True)
-    (STATE / "units" / f"{unit.id}-{_sha256(text.encode())[:16]}.json").write_text(text)
+    name, text = record_file(unit.id, {**record, "inputs": inputs, "unchecked": unchecked})
+    (STATE / name).write_text(text)
     unit.deliver(STATE / "empty.o")
 
 

@@ -71,6 +71,8 @@ class BuildPlanner:
             files=[self._own_file(folder, name) for name in recipe.build.files],
             edits=as_json([edit.model_dump() for edit in recipe.edits]),
             source_in_image=recipe.source_in_image or "",
+            pass_through=recipe.build.pass_through,
+            is_checkout=folder in checkouts,
         )
         if folder in checkouts:
             archive = targets.in_stacks(checkout_name(folder))

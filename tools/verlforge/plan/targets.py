@@ -67,6 +67,8 @@ class NativeBuild(Target):
     edits: str = "[]"
     source_in_image: str = ""
     stack_patches: dict[str, str] = field(default_factory=dict)
+    pass_through: list[str] = field(default_factory=list)
+    is_checkout: bool = False
     waits_for: list[str] = field(default_factory=list, compare=False)
 
 

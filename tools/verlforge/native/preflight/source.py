@@ -10,10 +10,11 @@ from verlforge.core.host.settings import load_settings
 from verlforge.core.process import Result
 from verlforge.native import shim
 from verlforge.native.build_root import BuildRoot
+from verlforge.native.pass_through.split import matching_files
 from verlforge.native.run_build import build_environment, shim_installer, shim_text
 from verlforge.native.source import add_source, apply_edit, apply_patch
 from verlforge.plan.native_specs import Build
-from verlforge.plan.preflight_specs import SourceCheckSpec
+from verlforge.plan.pass_through_specs import PatternsCheckSpec
 from verlforge.sandbox.store import Store
 
 # `pip wheel` starts with the same question to the back end, so it would fail wherever this does.
@@ -36,7 +37,7 @@ trap after_prepare EXIT
 _PIP_FAILED = "1"  # A pip that is too old for these options gives 2.
 
 
-def check_source(spec: SourceCheckSpec) -> None:
+def check_source(spec: PatternsCheckSpec) -> None:
     build, source, failures = spec.build, spec.build.source, Failures()
     with Store(load_settings()) as store:
         root = BuildRoot(store, build.root, source.origin)
@@ -45,6 +46,8 @@ def check_source(spec: SourceCheckSpec) -> None:
             failures.attempt(apply_patch, root, patch)
         for edit in source.edits:
             failures.attempt(apply_edit, root, edit)
+        if spec.patterns and not failures:  # A patch may add the files.
+            failures.attempt(matching_files, root, spec.patterns)
         # What a half-patched source requires would mislead.
         requirements = failures.attempt(_start, root, build, not (failures or build.install))
     failures.raise_all()
