@@ -23,6 +23,7 @@ def _declare_subjects():
     declare(recipe_files, "recipe", srcs = ["pytest.bzl", "moved.bzl"])
     build = {"archive": archive, "memory_mb": 1, "origin": "p/package.yaml", "recipe": "subject/recipe", "root": "subject/root"}
     declare(native_build, "sharded", patches = ["pytest.bzl"], shards = 2, **build)
+    declare(native_build, "split", pass_through = ["csrc"], patches = ["pytest.bzl"], shards = 1, **build)
     declare(native_build, "files", install = ["make"], source_in_image = "/src", **build)
     declare(source_check, "check", patches = ["pytest.bzl"], **build)
     declare(requirements_check, "requirements", locked = "{}", origin = "p/package.yaml", source = "subject/check")
@@ -39,6 +40,7 @@ def _declare_subjects():
     declare(image_sbom, "sbom", materials = "{}", parts = "subject/parts")
 
 _SHARDED = ["RecordBuild", "CompileShard", "CompileShard", "BuildWheel"]
+_SPLIT = ["SplitSource", "FillBundles", "RecordBuild", "CompileShard", "FillWheel", "BuildWheel"]
 
 _CASES = {
     "a_copy_compiles_nothing": ("copy", ["CopyBuild", "CopyBuild"], "", []),
@@ -53,6 +55,8 @@ _CASES = {
     "a_root_runs_nothing": ("root", [], "", []),
     "a_shard_reads_neither_source_nor_patch": ("sharded", _SHARDED, "CompileShard", [".bundle.tar", "a.deb", "python", "root.json", "shard"]),
     "a_source_check_knows_no_image": ("check", ["CheckSource"], "CheckSource", ["a.deb", "b.tar.gz", "preflight", "pytest.bzl", "python", "root.json"]),
+    "a_split_recording_reads_only_the_skeleton": ("split", _SPLIT, "RecordBuild", ["a.deb", "native", "python", "root.json", "skeleton.tar.zst"]),
+    "a_split_replay_reads_no_python_file": ("split", _SPLIT, "BuildWheel", [".objects.tar", "a.deb", "compiled.tar.zst", "native", "python", "root.json", "skeleton.tar.zst"]),
     "an_sbom_reads_no_layer": ("sbom", ["ImageSbom"], "ImageSbom", ["image.digest", "oci", "python"]),
     "dpkg_reads_the_debs_and_their_layers": ("dpkg", ["ConfigureDebs"], "ConfigureDebs", ["a.deb", "descriptor.json", "layer", "layer.tar.gz", "python"]),
     "installed_files_come_with_their_source": ("files", ["BuildFiles", "PatchSource"], "", []),

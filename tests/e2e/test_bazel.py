@@ -90,6 +90,15 @@ def test_an_edit_recompiles_one_shard_of_each_build(workspace, file):
     path.write_text(path.read_text() + f"// {workspace.nonce}\n")
     workspace.bazel("build", *WHEELS)
     assert len(workspace.executed("CompileShard")) == len(WHEELS)
+    assert workspace.executed("RecordBuild") == []
+
+
+def test_an_edit_to_a_python_file_runs_no_build(workspace):
+    workspace.bazel("build", *WHEELS)
+    workspace.write("third_party/toy/src/toy/__init__.py", text := f"x = '{workspace.nonce}'\n")
+    workspace.bazel("build", *WHEELS)
+    assert workspace.executed(*NATIVE) == []
+    assert member(wheel(workspace, "toy_cuda"), "toy/__init__.py") == text.encode()
 
 
 def test_a_python_patch_recompiles_nothing(workspace):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import random
 import tarfile
 import zipfile
 from pathlib import Path
@@ -12,16 +13,22 @@ import pytest
 
 from support import packages
 from support.lab import downloaded
+from verlforge.archive.entry import file_entry
 from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
+from verlforge.native.build_root import BuildRoot
+from verlforge.native.pass_through.bundles import fill_bundles, record_skeleton
+from verlforge.native.pass_through.split import split_source
+from verlforge.native.pass_through.stand_ins import stand_in
+from verlforge.native.pass_through.wheel import build_parts, fill_wheel
 from verlforge.native.preflight.source import check_source
 from verlforge.native.record import record_build
 from verlforge.native.shard import compile_shard
 from verlforge.native.wheel import build_files, build_wheel
 from verlforge.plan import native_specs as specs
-from verlforge.plan.pass_through_specs import PatternsCheckSpec
+from verlforge.plan import pass_through_specs as passing
 from verlforge.sandbox.store import Store
 
 SETUP = """
@@ -77,7 +84,9 @@ class Build:
         return wheel
 
     def requirements(self):
-        check_source(PatternsCheckSpec(self.spec, output := self.folder / "requirements.json"))
+        check_source(
+            passing.PatternsCheckSpec(self.spec, output := self.folder / "requirements.json")
+        )
         return json.loads(output.read_text())
 
     def bundles(self):
@@ -296,3 +305,158 @@ def test_a_link_written_by_a_build_is_not_followed(tmp_path, name):
     with pytest.raises(UserError, match="symbolic link") as caught:
         Build(tmp_path, prepare=[f"ln -s {outside} /tmp/verlforge/{name}"]).bundles()
     assert "made-up text" not in str(caught.value)
+
+
+class SplitBuild(Build):
+    """Takes the steps that native_build.bzl declares for a recipe with `build.pass_through`."""
+
+    def __init__(self, folder, patterns, must_match=True, **settings):
+        super().__init__(folder, **settings)
+        self.parts = [folder / f"{part}.tar.zst" for part in ("skeleton", "compiled", "python")]
+        patterns = passing.Patterns(patterns, must_match)
+        split_source(passing.SplitSpec(self.spec.root, self.spec.source, patterns, *self.parts))
+        source = specs.Source("package.yaml", {}, {}, [], [], "")
+        self.spec = dataclasses.replace(self.spec, source=source)
+
+    def bundles(self):
+        paths = [self.folder / f"{number}.bundle" for number in range(4)]
+        recording = self.folder / "recording.tar"
+        record_skeleton(passing.RecordSkeletonSpec(self.spec, self.parts[0], recording))
+        fill_bundles(passing.FillBundlesSpec("package.yaml", recording, self.parts[1], paths))
+        return paths
+
+    def wheel(self, objects=()):
+        draft, output = self.folder / "draft", self.folder / "out"
+        build_parts(passing.BuildPartsSpec(self.spec, list(objects), draft, self.parts[:2]))
+        fill_wheel(passing.FillWheelSpec("package.yaml", draft, self.parts[2], output))
+        [wheel] = output.glob("*.whl")
+        return wheel
+
+
+ALL_BUT_SETUP = ["**", "!setup.py"]
+PATCH_B = "--- a/b.c\n+++ b/b.c\n@@ -1 +1 @@\n-int b(void) { return 2; }\n+int b;\n"
+
+
+def test_pass_through_gives_the_same_bundles_and_wheel(tmp_path):
+    files = {
+        "c.c": '#include "one.h"\n#include "copy/two.h"\n// __has_include("unread.h")\nC c = D;',
+        "one.h": "#pragma once\ntypedef int C;\n",
+        "two.h": "#pragma once\nenum { D };\n",
+        "unread.h": "int unread;\n",
+    }
+    prepare = ["install -D two.h copy/two.h"]
+    settings = {"files": files, "patch": PATCH + PATCH_B, "prepare": prepare}
+    plain, split = (
+        Build(tmp_path, **settings),
+        SplitBuild(tmp_path / "s", ALL_BUT_SETUP, **settings),
+    )
+    objects = list(split.objects())
+    for bundle in plain.bundles():
+        assert bundle.read_bytes() == (split.folder / bundle.name).read_bytes()
+    assert split.wheel(objects).read_bytes() == plain.wheel().read_bytes()
+
+
+def test_an_edit_changes_only_its_part_of_the_split_source(tmp_path):
+    before = [part.read_bytes() for part in SplitBuild(tmp_path, ALL_BUT_SETUP).parts]
+
+    def changed(**settings):
+        after = SplitBuild(tmp_path, ALL_BUT_SETUP, **settings).parts
+        return [p.name for p, old in zip(after, before, strict=True) if p.read_bytes() != old]
+
+    assert changed(patch=PATCH) == ["python.tar.zst"]
+    assert changed(patch=PATCH_B) == ["compiled.tar.zst"]
+    assert changed(files={"deep/value.h": "#undef A"}) == ["skeleton.tar.zst", "compiled.tar.zst"]
+
+
+def test_a_package_that_installs_files_gets_all_parts_and_sees_what_was_patched(tmp_path):
+    build, output = SplitBuild(tmp_path, ALL_BUT_SETUP, patch=PATCH), tmp_path / "files.tar"
+    install = ["[ p.py -nt b.c ]", 'install -D p.py "$DESTDIR/p.py"']
+    spec = dataclasses.replace(build.spec, install=install)
+    build_parts(passing.BuildPartsSpec(spec, [], output, build.parts))
+    with tarfile.open(output) as archive:
+        assert archive.extractfile("./p.py").read() == b"x = 2\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "step", "problem"),
+    [
+        ("python p.py || true; exit", "bundles", r"ran \S+ p\.py"),
+        ("python -c 'open(\"p.py\").read()'", "bundles", "UnicodeDecodeError"),
+        ("echo >> b.c; cc -c b.c; exit", "bundles", r"changed or made /build/src/b\.c"),
+        ("grep int b.c > c.c || true; cc -c c.c; exit", "replay", r"No shard compiled \S+/c\.c"),
+        ("echo >> p.py", "wheel", r"p\.py is not a plain copy"),
+    ],
+)
+def test_a_build_that_uses_a_passed_file_itself_fails(tmp_path, command, step, problem):
+    build = SplitBuild(tmp_path, ALL_BUT_SETUP, prepare=[command])
+    with pytest.raises(UserError, match=rf"(?s){problem}.*Fix: .*`build.pass_through`.*'!PATH'"):
+        build.wheel(build.objects()) if step == "replay" else getattr(build, step)()
+
+
+def test_a_pattern_must_match_except_in_a_checkout(tmp_path):
+    message = r"package\.yaml: build\.pass_through: '!q\.py' matches no"
+    with pytest.raises(UserError, match=message):
+        SplitBuild(tmp_path, ["*.c", "!q.py"])
+    SplitBuild(tmp_path, ["*.c", "!q.py"], must_match=False)
+    spec = dataclasses.replace(Build(tmp_path).spec, install=["true"])
+    with pytest.raises(UserError, match=message):
+        check_source(
+            passing.PatternsCheckSpec(spec, tmp_path / "out", passing.Patterns(["!q.py"], True))
+        )
+
+
+NOISE = [
+    "/*",
+    "*/",
+    "/**/",
+    "//",
+    '"',
+    "'",
+    "\\",
+    "\\\n",
+    "\\ \r\n",
+    "\n",
+    "\r",
+    " ",
+    "#",
+    "/",
+    "*",
+]
+NOISE += ['R"(', ')"', 'u8R"x(', ')x"', 'xR"(', "1'0", "1.e+'a", "u8'a'", "'\"'", '"\\""', "a"]
+DIRECTIVES = ["#define A", "#undef A", '#pragma push_macro("A")', '#pragma pop_macro("A")']
+DIRECTIVES += ["#pragma unroll", "#warning ", "#define B ", "#include <d//0.h>"]
+
+
+def random_code(rng):
+    def noise():
+        return "".join(rng.choices(NOISE, k=rng.choice([0, 0, 1, 3])))
+
+    lines = []
+    for number in range(5):
+        include = f'{rng.choice(["#", " # ", "%:", "#/**/"])}include "d/{number}.h"'
+        line = rng.choice(
+            [include, include, f"#ifdef A\n{include}\n#endif", *rng.sample(DIRECTIVES, 2)]
+        )
+        if rng.random() < 0.2:
+            line = line[: (cut := rng.randrange(len(line)))] + "\\\n" + line[cut:]
+        lines += [noise() + line + noise(), noise()]
+    return "\n".join([*lines, '// */ )" )x"\n']).encode()
+
+
+def test_gcc_reads_the_same_files_for_random_code_and_for_its_stand_in(tmp_path, shared_store):
+    root, rng = BuildRoot(shared_store, Build(tmp_path).spec.root, ""), random.Random(0)
+    cases = {f"{number}.cc": random_code(rng) for number in range(250)}
+    root.writer.write(file_entry(f"src/d/{number}.h", b"") for number in range(5))
+
+    def files_read(contents):
+        root.writer.write(file_entry(f"src/{name}", code) for name, code in contents.items())
+        script = "for f in *.cc; do g++ -nostdinc -I. -E -MD $f &>/dev/null || rm -f ${f%cc}d; done"
+        assert root.sandbox({}).run(["bash", "-c", script]).status == 0
+        return {f"{path.stem}.cc": path.read_text() for path in root.folder.glob("src/*.d")}
+
+    real = files_read(cases)
+    reduced = {name: stand_in(name, code) for name, code in cases.items()}
+    assert sum(reduced[name] != cases[name] for name in real) > 80
+    found = files_read(reduced)
+    for name, listed in real.items():
+        assert found.get(name) == listed, cases[name]

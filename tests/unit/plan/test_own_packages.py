@@ -137,6 +137,14 @@ class TestRecipeChanges:
             changed = team(f"recipes: {{flash_attention: {{{change}}}}}")
             assert changed.recipes["flash_attention"].patches == ["fix.patch"]
 
+    def test_a_fork_has_only_the_stacks_own_pass_through_patterns(self):
+        recipe = "third_party/flash_attention/package.yaml"
+        write({f"../verlforge/{recipe}": OURS[recipe].replace("{down", "{pass_through: [a], down")})
+        change = "recipes: {flash_attention: {build: {pass_through: [b]}%s}}"
+        assert build_of("flash-attn", change % "").pass_through == ["a", "b"]
+        fork = team(change % ", source: {sdist: flash-attn==3}")
+        assert fork.recipes["flash_attention"].build.pass_through == ["b"]
+
     def test_a_fork_replaces_the_source_and_needs_a_lock(self):
         definition = team(
             "recipes:\n  flash_attention:\n    remove_patches: [fix.patch]\n"

@@ -33,7 +33,8 @@ _PRAGMA_WITH_EFFECT = re.compile(
     rb"\b(once|(push|pop)_macro|include_alias|dependency|system_header|diagnostic)\b"
 )
 _PRAGMA_IN_CODE = re.compile(rb"""(push|pop)_macro|[("]\s*once\s*[)"]""")
-_COUNTS_CODE = re.compile(rb"__LINE__|__COUNTER__")
+# The first two depend on the code around them. Compilers disagree on a backslash in an #include.
+_UNSAFE_OUTSIDE_MACROS = re.compile(rb"__LINE__|__COUNTER__|\\")
 # Options decide whether trigraphs count, and a raw string undoes its splices.
 _TRIGRAPH = re.compile(rb"\?\?[=/']")
 _SPLICED_RAW_END = re.compile(rb'\)[^\s()\\]{0,16}(?:%s[^\s()\\]{0,16})+"' % _SPLICE)
@@ -51,8 +52,9 @@ def directives_of(code: bytes) -> bytes | None:
         if name is None:
             if _PRAGMA_IN_CODE.search(line[0]):
                 return None
-        elif name != b"define" and _COUNTS_CODE.search(line[0]):
-            return None
         elif _PRAGMA_WITH_EFFECT.search(line[0]) if name == b"pragma" else name not in _NO_EFFECT:
-            kept.append(spliced[line.start("directive") : line.end()].rstrip() + b"\n")
+            text = spliced[line.start("directive") : line.end()].rstrip()
+            if text.endswith(b"\\") or (name != b"define" and _UNSAFE_OUTSIDE_MACROS.search(text)):
+                return None
+            kept.append(text + b"\n")
     return b"".join(kept)
