@@ -35,8 +35,9 @@ _PRAGMA_WITH_EFFECT = re.compile(
 _PRAGMA_IN_CODE = re.compile(rb"""(push|pop)_macro|[("]\s*once\s*[)"]""")
 # The first two depend on the code around them. Compilers disagree on a backslash in an #include.
 _UNSAFE_OUTSIDE_MACROS = re.compile(rb"__LINE__|__COUNTER__|\\")
-# Options decide whether trigraphs count, and a raw string undoes its splices.
-_TRIGRAPH = re.compile(rb"\?\?[=/']")
+# The language decides whether trigraphs count, and whether a raw string can touch another literal.
+_AMBIGUOUS = re.compile(rb"""\?\?[=/']|["'](?:u8|[uUL])?R"[^\s()\\]{0,16}\(""")
+# A raw string undoes its splices.
 _SPLICED_RAW_END = re.compile(rb'\)[^\s()\\]{0,16}(?:%s[^\s()\\]{0,16})+"' % _SPLICE)
 
 
@@ -44,7 +45,7 @@ def directives_of(code: bytes) -> bytes | None:
     """Returns None if the rest of the code might also decide what is read."""
     code = code.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     spliced = re.sub(_SPLICE, b"", code)
-    if _TRIGRAPH.search(code) or (b'R"' in spliced and _SPLICED_RAW_END.search(code)):
+    if _AMBIGUOUS.search(spliced) or (b'R"' in spliced and _SPLICED_RAW_END.search(code)):
         return None
     kept = []
     for line in _LINE.finditer(spliced):
