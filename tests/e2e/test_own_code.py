@@ -61,7 +61,17 @@ def test_everything_is_installed_for_that_python_with_bytecode_that_it_accepts(s
     assert "/site-packages/__pycache__/rewards.cpython-310.pyc matches" in output
 
 
-def test_editing_the_project_builds_one_wheel_and_packs_one_layer(space):
+def test_editing_the_project_runs_no_build_and_packs_one_layer(space):
+    space.write("libs/rewards/rewards.py", f"SCORE = '{space.nonce}'")
+    assert printed(space, "rewards", "rewards.SCORE") == space.nonce
+    assert [len(space.executed(kind)) for kind in BUILDING] == [0, 1, 0]
+
+
+def test_a_project_with_a_setup_py_is_built_from_its_real_files(space):
+    space.write(
+        "libs/rewards/setup.py",
+        "import setuptools\nexec(open('rewards.py').read())\nsetuptools.setup()",
+    )
     space.write("libs/rewards/rewards.py", f"SCORE = '{space.nonce}'")
     assert printed(space, "rewards", "rewards.SCORE") == space.nonce
     assert [len(space.executed(kind)) for kind in BUILDING] == [1, 1, 0]

@@ -42,7 +42,7 @@ def _source(ctx, recipe):
     )
 
 def _patterns(ctx):
-    return {"must_match": not ctx.attr.is_checkout, "texts": ctx.attr.pass_through} if ctx.attr.pass_through else None
+    return {"must_match": not ctx.attr.optional_patterns, "texts": ctx.attr.pass_through} if ctx.attr.pass_through else None
 
 def _split(ctx, build, inputs, title):
     """Gives the parts of the source by name. An edit leaves those that it does not reach as they were."""
@@ -201,7 +201,7 @@ _BUILD_ATTRIBUTES = {
     "env": attr.string_dict(doc = "`build.env`, with its variables expanded."),
     "files": attr.string_list(doc = "`build.files`."),
     "install": attr.string_list(doc = "`build.install`."),
-    "is_checkout": attr.bool(doc = "Whether `archive` is a local checkout, in which a pattern may match nothing."),
+    "optional_patterns": attr.bool(doc = "Whether a pattern of `pass_through` may match nothing, as in a local checkout."),
     "memory_mb": attr.int(doc = "The memory to reserve for each job.", mandatory = True),
     "origin": attr.string(doc = "The file that errors tell the user to edit.", mandatory = True),
     "pass_through": attr.string_list(doc = "`build.pass_through`."),

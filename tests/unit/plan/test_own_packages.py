@@ -214,6 +214,31 @@ class TestProjects:
         watched = set(workspace.watched_paths())
         assert {str(Path("libs/rewards", n).resolve()) for n in (".", "rewards.py")} <= watched
 
+    @pytest.mark.parametrize(
+        ("more", "file", "only_copied"),
+        [
+            ("", "", True),
+            ('[tool.setuptools.packages.find]\nwhere = ["src"]\n[tool.ruff]\nx = 1', "", True),
+            (
+                '[build-system]\nrequires = ["Hatchling"]\nbuild-backend = "hatchling.build"',
+                "",
+                True,
+            ),
+            ("", "setup.py", False),
+            ("", "setup.cfg", False),
+            ('dynamic = ["readme"]', "", False),
+            ('[build-system]\nrequires = ["setuptools", "cython"]', "", False),
+            ('[build-system]\nrequires = []\nbackend-path = ["."]', "", False),
+            ('[tool.setuptools]\nscript-files = ["rewards.py"]', "", False),
+            ('[tool.setuptools.cmdclass]\nbuild_py = "rewards.Build"', "", False),
+            ("[tool.hatch.build.targets.wheel.hooks.custom]", "", False),
+        ],
+    )
+    def test_python_skips_the_build_only_if_that_runs_no_code(self, more, file, only_copied):
+        write({"libs/rewards/pyproject.toml": PROJECT + more, f"libs/rewards/{file or 'a'}": ""})
+        build = build_of("rewards", "native: [//libs/rewards]", relock=True)
+        assert build.pass_through == ["**/*.py"] * only_copied
+
     def test_it_has_a_layer_of_its_own(self):
         plan, targets = planned("native: [//libs/rewards]", relock=True)
         [layer] = [targets[label[1:]] for label in plan.layers if "rewards" in label]

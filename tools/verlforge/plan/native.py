@@ -24,6 +24,7 @@ from verlforge.config.workspace import is_borrowed, watched
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, LockedFile
 from verlforge.plan.checkouts import checkout_name
+from verlforge.plan.plain_project import only_copies_python
 from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseImage, BuildRoot, NativeBuild, SharedTargets
 from verlforge.plan.variables import built_in_variables, extended
@@ -72,7 +73,7 @@ class BuildPlanner:
             edits=as_json([edit.model_dump() for edit in recipe.edits]),
             source_in_image=recipe.source_in_image or "",
             pass_through=recipe.build.pass_through,
-            is_checkout=folder in checkouts,
+            optional_patterns=folder in checkouts,
         )
         if folder in checkouts:
             archive = targets.in_stacks(checkout_name(folder))
@@ -102,6 +103,8 @@ class BuildPlanner:
         version = project.version or "0"
         build = self._build(project.name, version, Build(), str(folder / "pyproject.toml"))
         build = replace(build, archive=targets.in_stacks(targets.files.project(folder)))
+        if only_copies_python(folder, project.build_requires):
+            build = replace(build, pass_through=["**/*.py"], optional_patterns=True)
         identity = [build.origin, build.root]
         return targets.add(f"_build/{project.name}", _told_its_version(build, version), identity)
 

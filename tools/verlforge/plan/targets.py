@@ -68,7 +68,7 @@ class NativeBuild(Target):
     source_in_image: str = ""
     stack_patches: dict[str, str] = field(default_factory=dict)
     pass_through: list[str] = field(default_factory=list)
-    is_checkout: bool = False
+    optional_patterns: bool = False
     waits_for: list[str] = field(default_factory=list, compare=False)
 
 
