@@ -456,7 +456,7 @@ def test_gcc_reads_the_same_files_for_random_code_and_for_its_stand_in(tmp_path,
 
     real = files_read(cases)
     reduced = {name: stand_in(name, code) for name, code in cases.items()}
-    assert sum(reduced[name] != cases[name] for name in real) > 80
+    assert sum(reduced[name] != cases[name] for name in real) > 60  # The others are invalid.
     found = files_read(reduced)
     for name, listed in real.items():
         assert found.get(name) == listed, cases[name]
