@@ -20,3 +20,7 @@ debian:
     apt: {suites: [trixie]}
     debs: [apt, debian-archive-keyring, ubuntu-keyring]
     root: true
+  docker:  # The benchmark's peers run on it.
+    apt: {suites: [sid]}
+    debs: [docker-buildx, docker-cli, docker.io, isal, pigz]
+    root: true

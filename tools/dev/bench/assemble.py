@@ -1,74 +1,87 @@
-"""Assembling a stack's prebuilt wheels, and then bumping one of them."""
+"""Assembling a stack's prebuilt wheels from nothing. The rows of everyday.py go on from there."""
 
-import dataclasses
-from collections.abc import Iterator
-from pathlib import Path
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
-from dev.bench.race import Race
-from dev.bench.report import FAST, OURS, PIP, Row, at_least, ratio
+from dev.bench import floors
+from dev.bench.contenders import Contender, ready
+from dev.bench.contents import Contents, contents_of
+from dev.bench.everyday import Everyday
+from dev.bench.measure import Figures, Rounds, Run
+from dev.bench.releases import PURE, other_releases
+from dev.bench.report import FAST, FLOOR, OURS, PIP, Row, all_met, at_least, ratio
+from dev.bench.track import Track, new_track
 from verlforge.config.definition import Definition
 from verlforge.core.errors import UserError
-from verlforge.core.lockfile import IMAGE_SET, LockedFile
-from verlforge.download.http_failures import server_fix
-from verlforge.download.simple_index import project_files
-from verlforge.download.transfer import Client, TransferError
+from verlforge.core.lockfile import IMAGE_SET
 from verlforge.lock.context import LockContext
 
-_COLD_TARGET, _BUMP_TARGET = 4, 20
+_WORK, _PIP_TARGET, _FAST_TARGET = "Assemble and push, cold", 6, 5
+_MID_SIZED_BYTES = 2_000_000
 
 
 def assemble_rows(
     definition: Definition, bump: str, bench: LockContext, peers: bool
 ) -> Iterator[Row]:
+    """Gives the cold row twice: after one round, and complete."""
     locked = definition.current_lock().files(IMAGE_SET, "wheel")
     name, _, version = bump.partition("==")
     old = next((wheel for wheel in locked if wheel.name == canonicalize_name(name)), None)
+    others = [wheel for wheel in locked if wheel != old and wheel.filename.endswith(PURE)]
     if not old or version in ("", old.version):
         raise UserError(
             f"--bump {bump} is no other version of a wheel in {definition.lock_file}.",
             "give NAME==VERSION of one that is pure Python.",
         )
-    bumped = [_other_version(old, version, bench) if wheel == old else wheel for wheel in locked]
-    laps = [dict(zip(lap, bench.downloaded(lap), strict=True)) for lap in (locked, bumped)]
-    names = {wheel.name for wheel in locked}
-    prune = [rule.model_dump() for rule in definition.stack.prune if rule.package in names]
-    groups = {group: m for group, m in definition.stack.layers.items() if names.issuperset(m)}
-    keys = {"prune": prune, "layers": groups}
-    race = Race(definition, bench.store.scratch(), [PIP, FAST] * peers, keys, old.name)
-    cold, after = race.run(laps)
+    if not others:
+        raise UserError(
+            f"{definition.name} has only one pure-Python wheel.", "give another --stack."
+        )
+    surprise = min(others, key=lambda wheel: abs(wheel.size - _MID_SIZED_BYTES))
+    expected, unexpected = other_releases(old, version, bench), other_releases(surprise, "", bench)
+    wheels = dict(zip(locked, bench.downloaded(locked), strict=True))
+    contents = contents_of(definition, wheels, old.name)
+    with new_track(definition, bench) as track:
+        with contextlib.ExitStack() as stack:
+            kept: dict[str, Contender] = {}
 
-    size = sum(wheel.size for wheel in locked) / 1e9
-    yield Row(
-        "Assemble and push, cold",
-        f"the {len(locked)} wheels of {definition.name} ({size:.2f} GB), from an index to a "
-        "registry, both on loopback. Each contender's daemon runs, and has pushed the base.",
-        cold,
-        ratio(cold, PIP),
-        f"{_COLD_TARGET}x faster than {PIP}",
-        at_least(ratio(cold, PIP), _COLD_TARGET),
-        ratio(cold, FAST),
+            def cold(name: str, number: int) -> Figures:
+                """The disk holds two contenders, so later rounds come after the other rows."""
+                with contextlib.ExitStack() as own:
+                    contender = own.enter_context(ready(name, track))
+                    contender.prepare(contents)
+                    figures = contender.registry.measured(contender.push)
+                    if number == 0 and name != PIP:
+                        contender.free_disk()
+                        kept[name] = contender
+                        stack.push(own.pop_all())
+                return figures
+
+            runs: dict[str, Run] = {FLOOR: lambda _: floors.of_wheels(wheels.values())}
+            for contender in [PIP, OURS, FAST] if peers else [OURS]:
+                runs[contender] = functools.partial(cold, contender)
+            rounds = Rounds(_WORK, runs)
+            yield _cold_row(track, contents, rounds.until(1))
+            yield from Everyday(kept, contents).rows(expected, unexpected)
+        yield _cold_row(track, contents, rounds.until())
+
+
+def _cold_row(track: Track, contents: Contents, figures: Mapping[str, Figures]) -> Row:
+    size = sum(wheel.size for wheel in contents.wheels) / 1e9
+    to_pip, to_fast = ratio(figures, PIP), ratio(figures, FAST)
+    return Row(
+        _WORK,
+        f"the {len(contents.wheels)} wheels of {track.definition.name} ({size:.2f} GB), from an "
+        "index to a registry, both on loopback. Each contender's daemon runs, and has pushed the "
+        "base. The floor hashes each wheel and compiles each module once.",
+        figures,
+        to_pip,
+        f"{_FAST_TARGET}x the tuned peer; {_PIP_TARGET}x pip",
+        all_met(at_least(to_pip, _PIP_TARGET), at_least(to_fast, _FAST_TARGET)),
+        to_fast,
+        _FAST_TARGET,
+        f"{to_pip:g}x pip, which took {figures[PIP]['seconds']:,.0f} s" if to_pip else "",
     )
-    yield Row(
-        "Bump one pin and push",
-        f"then {old.name} {old.version} becomes {version}. Locking is not timed.",
-        after,
-        ratio(after, PIP),
-        f"{_BUMP_TARGET}x faster than {PIP}; 2 layers sent at most",
-        after[OURS]["layers_sent"] <= 2 and at_least(ratio(after, PIP), _BUMP_TARGET),
-        ratio(after, FAST),
-    )
-
-
-def _other_version(old: LockedFile, version: str, bench: LockContext) -> LockedFile:
-    filename = old.filename.replace(f"-{old.version}-", f"-{version}-")
-    client, download = Client(bench.settings.ca_bundle), Path(bench.store.scratch(), filename)
-    try:
-        urls = project_files(client, bench.settings.pypi_indexes[0], old.name)
-        client.save(urls[filename], download)
-    except (TransferError, KeyError) as error:
-        fix = server_fix(str(error), "VERLFORGE_PYPI_INDEX") or "give --bump a published version."
-        raise UserError(f"cannot download {filename}: {error}", fix) from error
-    new = bench.adopted(download, "wheel", old.name, version)
-    return dataclasses.replace(new, path=f"{old.name}/{filename}")

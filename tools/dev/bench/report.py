@@ -1,17 +1,17 @@
-"""The results, as a table and as JSON."""
+"""The results, and their JSON."""
 
 import dataclasses
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dev.bench.measure import Figures
+from dev.bench.measure import Figures, cores, memory_gb
 
 FORMAT = 1
-OURS, PIP, FAST = "verlforge", "BuildKit with pip", "the fast Dockerfile"
+OURS, PIP, FAST, FLOOR = "verlforge", "BuildKit with pip", "the fast Dockerfile", "floor"
+Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -19,49 +19,53 @@ class Row:
     work: str
     method: str
     figures: Mapping[str, Figures]
-    """By contender."""
+    """By contender. Each figure is a median."""
     ratio: float | None
     """The one that the target is about. None if the peers were left out."""
     target: str
     met: bool | None
     ratio_to_fast_peer: float | None
+    """How many times as much as verlforge the tuned peer took."""
+    fast_peer_target: float | None = None
+    """The least `ratio_to_fast_peer` that meets the target."""
+    result: str = ""
+    """What was found beside that ratio, in words."""
+    unit: str = "seconds"
+    """The figure that the ratios compare."""
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 def ratio(figures: Mapping[str, Figures], other: str, unit: str = "seconds") -> float | None:
     """How many times as much as verlforge the other took."""
     if other not in figures:
         return None
-    return round(figures[other][unit] / max(figures[OURS][unit], 0.1), 2)
+    return float(f"{figures[other][unit] / max(figures[OURS][unit], 0.001):.3g}")
 
 
 def at_least(value: float | None, target: float) -> bool | None:
     return None if value is None else value >= target
 
 
-def to_json(rows: Sequence[Row]) -> dict[str, Any]:
-    return {"format": FORMAT, "machine": _machine(), "rows": list(map(dataclasses.asdict, rows))}
+def all_met(*verdicts: bool | None) -> bool | None:
+    return False if False in verdicts else None if None in verdicts else True
 
 
-def lines(rows: Sequence[Row]) -> Iterator[str]:
-    yield "| Work | verlforge | Ratio | Target | Met | The fast Dockerfile over verlforge |"
-    yield "|---|---|---|---|---|---|"
-    for row in rows:
-        ours = "{seconds:g} s, {cpu_seconds:g} CPU-s".format(**row.figures[OURS])
-        met = {True: "yes", False: "NO", None: "not run"}[row.met]
-        cells = [row.work, ours, _times(row.ratio), row.target, met, _times(row.ratio_to_fast_peer)]
-        yield f"| {' | '.join(cells)} |"
-    yield f"\nOne run each, on {_machine()}."
-    for row in rows:
-        yield f"\n{row.work}: {row.method}"
-        for contender, figures in row.figures.items():
-            yield f"  {contender}: " + ", ".join(f"{k} {v:g}" for k, v in figures.items())
+def against_fast_peer(
+    work: str, method: str, figures: Mapping[str, Figures], target: float | None
+) -> Row:
+    """Gives the row whose target, if it has one, is to be so many times as fast."""
+    found = ratio(figures, FAST)
+    if target is None:
+        return Row(work, method, figures, found, "", None, found)
+    text = f"{target:g}x the tuned peer"
+    return Row(work, method, figures, found, text, at_least(found, target), found, target)
 
 
-def _times(value: float | None) -> str:
-    return "-" if value is None else f"{value:g}x"
-
-
-def _machine() -> str:
+def to_json(rows: Iterable[Row], peer_tools: str = "") -> Document:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return f"{len(os.sched_getaffinity(0))} cores ({''.join(models[:1])}), {memory:.0f} GiB"
+    return {
+        "format": FORMAT,
+        "machine": f"{cores()} cores ({''.join(models[:1])}), {memory_gb():.0f} GiB",
+        "peer_tools": peer_tools,
+        "rows": list(map(dataclasses.asdict, rows)),
+    }

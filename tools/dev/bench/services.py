@@ -9,16 +9,19 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 from dev.bench.measure import Figures, measured
 from verlforge.core import process
 from verlforge.core.errors import UserError
 from verlforge.core.files import remove_tree
+from verlforge.core.lockfile import LockedFile
 
+LARGE_BYTES = 1_000_000
 _INSTALL = "install Debian's docker.io and docker-registry, and run as root."
 
 
@@ -32,22 +35,33 @@ class _QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
+@dataclass(frozen=True)
+class Index:
+    url: str
+    folder: Path
+
+    def add(self, files: Mapping[LockedFile, Path]) -> None:
+        for file, path in files.items():
+            (project := self.folder / file.name).mkdir(parents=True, exist_ok=True)
+            if not (project / file.filename).exists():
+                (project / file.filename).symlink_to(path)
+
+
 @contextlib.contextmanager
-def package_index(folder: Path) -> Iterator[str]:
-    """Serves a folder that has one folder of wheels per project."""
+def package_index(folder: Path) -> Iterator[Index]:
     handler = functools.partial(_QuietHandler, directory=str(folder))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket.listen(256)  # uv opens dozens of connections at once.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield Index(f"http://127.0.0.1:{server.server_port}", folder)
         finally:
             server.shutdown()
 
 
 @dataclass(frozen=True)
 class Registry:
-    reference: str
+    repository: str
     folder: Path
 
     def measured(self, work: Callable[[], object]) -> Figures:
@@ -58,7 +72,20 @@ class Registry:
         return figures | {"layers_sent": len(sizes), "mb_sent": round(sum(sizes) / 1e6, 1)}
 
     def _layers(self) -> set[Path]:
-        return set(filter(_is_gzip, self.folder.glob("**/blobs/sha256/*/*/data")))
+        return set(filter(_is_gzip, self.folder.glob("docker/registry/v2/blobs/sha256/*/*/data")))
+
+
+def hollow_out(folder: Path) -> None:
+    """Frees the disk of large blobs that nobody will read. They keep their names and sizes."""
+    for file in folder.rglob("*"):
+        status = file.stat()
+        if file.is_file() and status.st_nlink == 1 and status.st_size > LARGE_BYTES:
+            os.truncate(file, 2)
+            os.truncate(file, status.st_size)
+
+
+def linked_copy(source: Path, target: Path) -> None:
+    shutil.copytree(source, target, copy_function=os.link, dirs_exist_ok=True)
 
 
 def _is_gzip(file: Path) -> bool:
@@ -67,56 +94,55 @@ def _is_gzip(file: Path) -> bool:
 
 
 @contextlib.contextmanager
-def empty_registry(folder: Path) -> Iterator[Registry]:
+def new_registry(folder: Path, seed: Path | None = None) -> Iterator[Registry]:
+    """Starts a registry that is empty, or that holds what `saved` put into the folder `seed`."""
     host = f"127.0.0.1:{(port := free_port())}"
     storage = {"filesystem": {"rootdirectory": str(folder)}}
     folder.mkdir()
+    if seed:
+        linked_copy(seed, folder / "docker")
     config = folder / "config.yml"
     config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": host}}))
     with serving(["docker-registry", "serve", config], folder, ("127.0.0.1", port)):
-        yield Registry(f"{host}/bench:latest", folder)
+        yield Registry(f"{host}/bench", folder)
+
+
+def saved(registry: Registry, seed: Path) -> Path:
+    linked_copy(registry.folder / "docker", seed)
+    return seed
 
 
 @dataclass(frozen=True)
-class Docker:
+class Daemon:
     host: str
-
-    def run(self, *arguments: str | Path) -> str:
-        env = {**os.environ, "DOCKER_HOST": self.host, "DOCKER_BUILDKIT": "1"}
-        # The client that came with the daemon: a newer one has no BuildKit without a plug-in.
-        beside = Path(str(shutil.which("dockerd"))).parents[1] / "bin"
-        client = shutil.which("docker", path=f"{beside}:{os.environ['PATH']}") or "docker"
-        result = process.run([client, *arguments], env=env)
-        return result.check(
-            f"`docker {arguments[0]}` failed", "fix its error above, or add --no-peers."
-        )
-
-    def build(self, context: Path, dockerfile: str, tag: str) -> None:
-        (context / "Dockerfile").write_text(dockerfile)
-        self.run("build", "--network=host", "--progress=plain", f"--tag={tag}", context)
+    data: Path
 
 
 @contextlib.contextmanager
-def empty_docker(folder: Path) -> Iterator[Docker]:
-    """Starts a new Docker daemon, which shares nothing with this machine's."""
+def empty_docker(
+    folder: Path, wrapper: Sequence[str | Path] = (), settings: Mapping[str, Any] | None = None
+) -> Iterator[Daemon]:
+    """Starts a new Docker daemon, which shares nothing with this machine's.
+
+    It is the installed one, unless `wrapper` is a command that starts another.
+    """
     folder.mkdir()
     with tempfile.TemporaryDirectory(dir="/tmp") as short:  # A socket's path has a limit.
         config = folder / "daemon.json"
-        config.write_text(json.dumps({"deprecated-key-path": f"{short}/key"}))
+        config.write_text(json.dumps(settings or {"deprecated-key-path": f"{short}/key"}))
         command = [
-            *["unshare", "--mount", "dockerd"],  # It leaves mounts behind.
+            *["unshare", "--mount", *wrapper, "dockerd"],  # It leaves mounts behind.
             *[f"--data-root={folder}/data", f"--exec-root={short}", f"--pidfile={short}/pid"],
             *[f"--config-file={config}", f"--host=unix://{short}/socket"],
             *["--bridge=none", "--iptables=false", "--ip-forward=false"],
         ]
         with serving(command, folder, f"{short}/socket"):
-            yield Docker(f"unix://{short}/socket")
+            yield Daemon(f"unix://{short}/socket", folder / "data")
 
 
 def check_programs(with_docker: bool) -> None:
-    wanted = ["docker-registry", *["docker", "dockerd"] * with_docker]
-    if missing := [name for name in wanted if not shutil.which(name)]:
-        raise UserError(f"the benchmark needs {', '.join(missing)}.", _INSTALL)
+    if not shutil.which("docker-registry"):
+        raise UserError("the benchmark needs docker-registry.", "install Debian's docker-registry.")
     if with_docker and os.geteuid() != 0:
         raise UserError("only root can start Docker.", "run as root, or add --no-peers.")
 

@@ -23,8 +23,8 @@ from verlforge.download.mirror_export import Wanted, exclusive, export, files_of
 from verlforge.download.registry import Registry
 from verlforge.download.toolchain.wheels import TOOLCHAIN, export_wheels
 
-# Only the import command and the test of Bazel 9 need these sets of the tools' lock.
-_UNMIRRORED_SETS = ("bazel_9", "importing", "platforms")
+# Only the import command, the benchmark and the test of Bazel 9 need these sets of the tools' lock.
+_UNMIRRORED_SETS = ("bazel_9", "docker", "importing", "platforms")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
