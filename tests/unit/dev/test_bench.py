@@ -110,16 +110,16 @@ def test_the_execution_log_gives_what_was_executed(tmp_path):
     def sized(content):
         return bytes([len(content)]) + content
 
-    times = field(1, b"\x08\x07") + field(8, b"\x08\x05") + field(19, b"\x08\xe8\x07")
+    times = field(1, b"\x08\x07") + field(8, b"\x08\x05") + field(20, b"\x08\xe8\x07")
     spawn = field(7, b"//a") + field(8, b"CompileShard") + field(18, times)
     entries = [field(3, b"file"), field(7, spawn), field(7, spawn + b"\x60\x01")]
     (tmp_path / "log").write_bytes(zstandard.compress(b"".join(map(sized, entries))))
-    assert executed_actions(tmp_path / "log") == [Action("CompileShard", "//a", 1007, 5)]
+    assert executed_actions(tmp_path / "log") == [Action("CompileShard", "//a", 1000, 5)]
 
 
 def test_the_schedule_cannot_beat_the_longest_shard():
-    shards = [Action("CompileShard", "a", end, s) for end, s in [(50, 40), (21, 10), (41, 20)]]
-    others = [Action("Fetch", "b", 0, 9), Action("Record", "a", 10, 10), Action("W", "a", 57, 5)]
+    shards = [Action("CompileShard", "a", at, s) for at, s in [(10, 40), (11, 10), (21, 20)]]
+    others = [Action("Fetch", "b", 0, 9), Action("Record", "a", 0, 10), Action("W", "a", 52, 5)]
     schedule = simulated_schedule([*shards, *others], 1)
     assert schedule["real"] == {"workers": 1, "seconds": 57, "simulated_seconds": 85}
     assert set(schedule["seconds_by_workers"].values()) == {55}

@@ -9,18 +9,16 @@ import zstandard
 
 # The numbers of the fields in Bazel's spawn.proto.
 _SPAWN, _LABEL, _MNEMONIC, _CACHE_HIT, _METRICS = 7, 7, 8, 12, 18
-_WALL_TIME, _START_TIME = 8, 19
-_TOTAL_TIME = 1
+_WALL_TIME, _START_TIME = 8, 20
 
 
 @dataclass(frozen=True)
 class Action:
     mnemonic: str
     target: str
-    end: float
-    """The time of day."""
+    start: float
+    """The time of day, after the wait for a free core."""
     seconds: float
-    """Without the wait for a free core."""
 
 
 def executed_actions(log: Path) -> list[Action]:
@@ -32,9 +30,9 @@ def executed_actions(log: Path) -> list[Action]:
         spawn = dict(_fields(dict(_fields(stream.read(size))).get(_SPAWN, b"")))
         if spawn and _CACHE_HIT not in spawn:
             times = dict(_fields(spawn.get(_METRICS, b"")))
-            end = _seconds(times[_START_TIME]) + _seconds(times.get(_TOTAL_TIME, b""))
+            start, seconds = (_seconds(times.get(key, b"")) for key in (_START_TIME, _WALL_TIME))
             mnemonic, target = spawn[_MNEMONIC].decode(), spawn.get(_LABEL, b"").decode()
-            actions.append(Action(mnemonic, target, end, _seconds(times.get(_WALL_TIME, b""))))
+            actions.append(Action(mnemonic, target, start, seconds))
     return actions
 
 

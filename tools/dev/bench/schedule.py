@@ -12,7 +12,7 @@ _WORKERS = [2**power for power in range(1, 9)]
 def simulated_schedule(actions: Sequence[Action], real_workers: int) -> dict[str, Any]:
     """Recording and replaying run alone. A free worker takes the next shard in the real order."""
     targets = {action.target for action in actions if action.mnemonic == "CompileShard"}
-    build = sorted((a for a in actions if a.target in targets), key=lambda a: a.end - a.seconds)
+    build = sorted((a for a in actions if a.target in targets), key=lambda a: a.start)
     shards = [action.seconds for action in build if action.mnemonic == "CompileShard"]
     alone = [action for action in build if action.mnemonic != "CompileShard"]
 
@@ -22,7 +22,7 @@ def simulated_schedule(actions: Sequence[Action], real_workers: int) -> dict[str
             heapq.heapreplace(free_at, free_at[0] + shard)
         return round(sum(action.seconds for action in alone) + max(free_at), 1)
 
-    real = max(action.end for action in build) - (build[0].end - build[0].seconds)
+    real = max(action.start + action.seconds for action in build) - build[0].start
     return {
         "seconds_by_workers": {str(workers): seconds(workers) for workers in _WORKERS},
         "real": {
