@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from packaging.utils import canonicalize_name
 
 from dev.bench import floors
-from dev.bench.contenders import Contender, ready
+from dev.bench.contenders import Contender, Ours, ready
 from dev.bench.contents import Contents, contents_of
 from dev.bench.everyday import Everyday
 from dev.bench.measure import Figures, Rounds, Run
@@ -55,7 +55,8 @@ def assemble_rows(
                     contender.prepare(contents)
                     figures = contender.registry.measured(contender.push)
                     if number == 0 and name != PIP:
-                        contender.free_disk()
+                        if isinstance(contender, Ours):
+                            contender.free_disk()
                         kept[name] = contender
                         stack.push(own.pop_all())
                 return figures

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from dev.bench.track import BASE_TAG, Track
 from verlforge.config.definition import build_set
 from verlforge.core.lockfile import IMAGE_SET, LockedFile
 
+_PEERS_TAG = "with-uv"
 _WRITERS = {PIP: dockerfiles.with_pip, FAST: dockerfiles.with_uv}
 _COMPRESSION = {PIP: "", FAST: ",compression=gzip,compression-level=1"}
 
@@ -75,7 +76,7 @@ class Peer:
         contents.write_project(self.context)
         for name, paths in contents.pruned.items():
             (self.context / "pruned" / name).write_text("\0".join(paths))
-        base = f"{self.registry.repository}:{BASE_TAG}"
+        base = f"{self.registry.repository}:{_PEERS_TAG}"
         text = _WRITERS[self.name](contents, base, self.track.index.url)
         (self.context / "Dockerfile").write_text(text)
 
@@ -83,19 +84,19 @@ class Peer:
         self.build(",push=true")
 
     def build(self, more: str = "") -> None:
-        image = f"type=image,name={self.registry.repository},unpack=false"
+        # Docker would unpack every image that it stores.
+        image = f"type=image,name={self.registry.repository},store=false"
         self.docker.build(self.context, image + _COMPRESSION[self.name] + more)
 
-    def start(self) -> None:
-        self.docker.run("run", "--rm", "--network=host", self.registry.repository, "true")
-
-    def free_disk(self) -> None:
-        hollow_out(self.registry.folder)
-
-    def keep_only_the_unpacked_image(self) -> None:
+    @contextlib.contextmanager
+    def pulled(self) -> Iterator[Callable[[], object]]:
+        """Gives a function that starts `true`. For the disk's sake, the peer can build no more."""
         self.docker.run("builder", "prune", "--all", "--force")
-        self.start()
-        hollow_out(self.docker.daemon.data / "containerd/daemon/io.containerd.content.v1.content")
+        with new_docker(self.track.bench, self.track.bench.store.scratch() / "docker") as docker:
+            docker.run("pull", image := self.registry.repository)
+            hollow_out(self.registry.folder)
+            hollow_out(docker.daemon.data / "containerd/daemon/io.containerd.content.v1.content")
+            yield lambda: docker.run("run", "--rm", "--network=host", image, "true")
 
 
 Contender = Ours | Peer
@@ -118,9 +119,12 @@ def ready(name: str, track: Track) -> Iterator[Contender]:
             with new_docker(track.bench, folder / "docker") as docker:
                 (context := folder / "docker/context").joinpath("pruned").mkdir(parents=True)
                 shutil.copy(find_uv_bin(), context / "uv")
-                docker.run("pull", base := f"{registry.repository}:{BASE_TAG}")
-                warm_up = f"FROM {base}\nRUN --mount=source=uv,target=/bin/uv uv --version\n"
-                (context / "Dockerfile").write_text(warm_up)
+                # The peers' base also has uv, which would otherwise be sent with each build.
+                steps = f"FROM {registry.repository}:{BASE_TAG}\nCOPY uv /usr/local/bin/\n"
+                (context / "Dockerfile").write_text(steps)
+                base = f"{registry.repository}:{_PEERS_TAG}"
+                docker.build(context, f"type=image,name={base},push=true")
+                (context / "Dockerfile").write_text(f"FROM {base}\nRUN uv --version\n")
                 peer = Peer(track, registry, name, docker, context)
                 peer.push()
                 yield peer

@@ -12,7 +12,6 @@ from verlforge.core.lockfile import LockedFile
 _HEAVY_BYTES = 30_000_000
 _LINKED_LAYERS = 12
 _PIP = "RUN --mount=type=cache,target=/root/.cache/pip pip install --no-deps"
-_WITH_UV = "RUN --mount=source=uv,target=/bin/uv"
 # With no cache, uv links what it has unpacked. From a cache mount it would have to copy.
 _UV = "uv pip install --system --no-cache --no-deps --compile-bytecode"
 _APART = f"--prefix=/out/{PythonLayout().prefix}"
@@ -34,7 +33,7 @@ def with_uv(contents: Contents, base: str, index: str) -> str:
 
     def install(group: list[LockedFile], apart: bool = False) -> str:
         lists = [f"pruned/{wheel.name}" for wheel in group if wheel.name in contents.pruned]
-        line = [_WITH_UV, *(f"--mount=source={name},target=/run/{name}" for name in lists)]
+        line = ["RUN", *(f"--mount=source={name},target=/run/{name}" for name in lists)]
         line += [_UV, *[_APART] * apart, _pins(group, index)]
         line += [f"&& cd /{'out' * apart} && xargs -0 -a /run/{name} rm -f" for name in lists]
         return " ".join(line)
@@ -50,7 +49,7 @@ def with_uv(contents: Contents, base: str, index: str) -> str:
     stages = [install(group, apart=True) for group in light]
     if contents.project:
         source = f"--mount=source={TEAM},target=/src,rw"
-        stages.append(f"{_WITH_UV} {source} {_UV} {_APART} --no-index --no-build-isolation /src")
+        stages.append(f"RUN {source} {_UV} {_APART} --no-index --no-build-isolation /src")
     lines = [f"FROM {base} AS stage{number}\n{stage}" for number, stage in enumerate(stages)]
     lines += [
         f"FROM {base}",

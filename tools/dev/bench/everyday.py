@@ -1,5 +1,6 @@
 """What people do to an image that is built already: rebuild, bump, edit and run."""
 
+import contextlib
 import dataclasses
 import functools
 import uuid
@@ -87,8 +88,6 @@ class Everyday:
 
     def _start(self) -> Row:
         work, checkout = "Start a command", self._ours.checkout
-        if isinstance(peer := self._contenders.get(FAST), Peer):
-            peer.keep_only_the_unpacked_image()
         script = checkout.folder.with_name("launcher")
         checkout.bazel("run", f"--script_path={script}", f"{IMAGE}.run", "--", "true")
 
@@ -96,9 +95,12 @@ class Everyday:
             done = process.run([script], env=checkout.env)
             done.check("the launcher of `.run` failed", "fix its error above.")
 
-        runs = {name: _repeated(contender.start) for name, contender in self._contenders.items()}
-        runs |= {_LAUNCHER: _repeated(launch), FLOOR: _repeated(lambda: process.run(["true"]))}
-        figures = Rounds(work, runs).until()
+        with contextlib.ExitStack() as stack:
+            starts: dict[str, Callable[[], object]] = {OURS: self._ours.start, _LAUNCHER: launch}
+            if isinstance(peer := self._contenders.get(FAST), Peer):
+                starts[FAST] = stack.enter_context(peer.pulled())
+            starts[FLOOR] = lambda: process.run(["true"])
+            figures = Rounds(work, {name: _repeated(one) for name, one in starts.items()}).until()
         method = (
             "`tools/bazel run IMAGE.run -- true` against `docker run --rm --network=host`, each "
             "after an untimed one. The launcher alone is what Bazel starts. The floor is `true`."
