@@ -10,9 +10,9 @@ from dev.bench import floors
 from dev.bench.contenders import Contender, Ours, ready
 from dev.bench.contents import Contents, contents_of
 from dev.bench.everyday import Everyday
-from dev.bench.measure import Figures, Rounds, Run
+from dev.bench.measure import FLOOR, Figures, Rounds, Run
 from dev.bench.releases import PURE, other_releases
-from dev.bench.report import FAST, FLOOR, OURS, PIP, Row, all_met, at_least, ratio
+from dev.bench.report import FAST, OURS, PIP, Row, all_met, at_least, ratio
 from dev.bench.track import Track, new_track
 from verlforge.config.definition import Definition
 from verlforge.core.errors import UserError

@@ -11,8 +11,8 @@ from dev.bench import floors
 from dev.bench.checkout import IMAGE
 from dev.bench.contenders import Contender, Ours, Peer
 from dev.bench.contents import TEAM, Contents, Wheels, team_project
-from dev.bench.measure import ROUNDS, Figures, Rounds, Run, measured
-from dev.bench.report import FAST, FLOOR, OURS, Row, against_fast_peer, ratio
+from dev.bench.measure import FLOOR, ROUNDS, Figures, Rounds, Run, measured
+from dev.bench.report import FAST, OURS, Row, against_fast_peer, ratio
 from dev.bench.table import number
 from verlforge.core import process
 

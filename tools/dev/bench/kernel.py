@@ -15,6 +15,7 @@ from dev.bench.checkout import IMAGE, Checkout, scratch_checkout, system_keys
 from dev.bench.edits import Edit, write_source
 from dev.bench.execution_log import Action, executed_actions
 from dev.bench.measure import (
+    FLOOR,
     Figures,
     Rounds,
     Run,
@@ -25,7 +26,7 @@ from dev.bench.measure import (
     memory_gb,
     summary,
 )
-from dev.bench.report import FAST, FLOOR, OURS, PIP, Row, ratio
+from dev.bench.report import FAST, OURS, PIP, Row, ratio
 from dev.bench.runner import remote_cache
 from dev.bench.schedule import simulated_schedule
 from dev.bench.services import new_registry
@@ -223,6 +224,8 @@ class _Race:
 
 def _add_patch(recipe: Path, patch: str) -> None:
     """Patches the recipe itself, since a stack's patch would give the build another name."""
-    recipe.with_name("bench.patch").write_text(patch)
+    recipe.with_name("timed-edit.patch").write_text(patch)
     keys = yaml.safe_load(recipe.read_text())
-    recipe.write_text(json.dumps(keys | {"patches": [*keys.get("patches", []), "bench.patch"]}))
+    recipe.write_text(
+        json.dumps(keys | {"patches": [*keys.get("patches", []), "timed-edit.patch"]})
+    )

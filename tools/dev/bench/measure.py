@@ -14,7 +14,8 @@ from verlforge.core.errors import report
 Figures = dict[str, float]
 Run = Callable[[int], Figures]
 """Times one contender once. It is given the number of the round, from 0."""
-ROUNDS = 3
+ROUNDS, FLOOR = 3, "floor"
+_LONG_FLOOR_S = 20
 _SAMPLE_S = 0.05
 
 
@@ -50,7 +51,8 @@ class Rounds:
         for number in range(self._round, rounds):
             for name in list(self._contenders)[:: -1 if number % 2 else 1]:
                 runs = self._runs[name]
-                if not runs or runs[0]["seconds"] < self._long_s:
+                long_s = _LONG_FLOOR_S if name == FLOOR else self._long_s
+                if not runs or runs[0]["seconds"] < long_s:
                     runs.append(self._contenders[name](number))
                     announce(f"{self._work}; {name}, run {number + 1}", runs[-1])
         self._round = rounds

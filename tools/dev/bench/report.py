@@ -10,7 +10,7 @@ from typing import Any
 from dev.bench.measure import Figures, cores, memory_gb
 
 FORMAT = 1
-OURS, PIP, FAST, FLOOR = "verlforge", "BuildKit with pip", "the fast Dockerfile", "floor"
+OURS, PIP, FAST = "verlforge", "BuildKit with pip", "the fast Dockerfile"
 Document = dict[str, Any]
 
 

@@ -12,8 +12,8 @@ from dev.bench import floors
 from dev.bench.checkout import system_keys
 from dev.bench.contenders import Contender, Ours, ready
 from dev.bench.contents import Contents
-from dev.bench.measure import Figures, Rounds, Run, watching_memory
-from dev.bench.report import FAST, FLOOR, OURS, Row, against_fast_peer, all_met
+from dev.bench.measure import FLOOR, Figures, Rounds, Run, watching_memory
+from dev.bench.report import FAST, OURS, Row, against_fast_peer, all_met
 from dev.bench.track import Track, new_track
 from verlforge.config.definition import Definition
 from verlforge.core.files import sha256_of

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dev.bench.measure import Figures
-from dev.bench.report import FAST, FLOOR, OURS, Document
+from dev.bench.measure import FLOOR, Figures
+from dev.bench.report import FAST, OURS, Document
 
 _UNITS = {"seconds": "s", "cpu_seconds": "CPU-s"}
 
