@@ -174,7 +174,7 @@ class _Race:
         )
 
     def module(self) -> Row:
-        work = "Edit a Python file of that package"
+        work = f"Edit a Python file of {self._package.folder}"
         figures = self._rounds(work, self._package.module)
         runs, found = figures[OURS]["compiler_runs"], ratio(figures, FAST)
         method = (
