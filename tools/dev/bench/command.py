@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stack", default="cuda_sm90", help="default: %(default)s")
     add("--bump", default="transformers==5.8.1", help="for assemble; default: %(default)s")
     add("--packages", type=int, default=30, help="for scale; default: %(default)s")
-    add("--target", action="append", help="for runner; default: the ROCm digest and //ci:verl")
+    targets = "for runner; default: the ROCm digest and //ci:verl"
+    add("--target", dest="targets", action="append", metavar="TARGET", help=targets)
     add("--subset", action="store_true", help="for kernel: only bf16 and head size 32")
     add("--recipe", default=_FLASH_ATTENTION, help="for kernel; default: %(default)s")
     module = "for kernel: the Python file to edit; default: %(default)s"
@@ -98,7 +99,7 @@ def _rows(
     work: str, arguments: argparse.Namespace, cluster: BuiltImage, bench: LockContext
 ) -> Iterator[report.Row]:
     if work == "runner":
-        targets = arguments.target or ["//images:rocm_gfx942.digest", "//ci:verl"]
+        targets = arguments.targets or ["//images:rocm_gfx942.digest", "//ci:verl"]
         return runner_rows(targets, cluster, bench)
     stack = load_definition(arguments.stack)
     if work == "assemble":
