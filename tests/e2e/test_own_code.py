@@ -72,7 +72,9 @@ def test_a_project_with_a_setup_py_is_built_from_its_real_files(space):
         "libs/rewards/setup.py",
         "import setuptools\nexec(open('rewards.py').read())\nsetuptools.setup()",
     )
-    space.write("libs/rewards/rewards.py", f"SCORE = '{space.nonce}'")
+    space.write(
+        "libs/rewards/rewards.py", f"SCORE = '{space.nonce}'  # Not the other test's wheel."
+    )
     assert printed(space, "rewards", "rewards.SCORE") == space.nonce
     assert [len(space.executed(kind)) for kind in BUILDING] == [1, 1, 0]
 
