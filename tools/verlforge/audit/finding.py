@@ -17,6 +17,8 @@ class Finding:
     file: str
     cause: str
     fix: str
+    doubtful: bool = False
+    """Whether a healthy image could have it too. It is then a warning, which does not fail."""
 
 
 @dataclass(frozen=True, order=True)

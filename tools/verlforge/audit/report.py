@@ -7,27 +7,41 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from verlforge.audit.budget import check_budget
+from verlforge.audit.calls import check_calls
+from verlforge.audit.commands import check_commands
 from verlforge.audit.finding import Finding, Note, Result
 from verlforge.audit.gpu_code import check_gpu_code
 from verlforge.audit.image import Image
+from verlforge.audit.import_order import check_import_order
 from verlforge.audit.imports import check_imports
+from verlforge.audit.interpreter import check_interpreter
 from verlforge.audit.leaks import check_leaks
+from verlforge.audit.libraries import check_libraries
 from verlforge.audit.linking import check_linking
 from verlforge.audit.names import check_names
 from verlforge.audit.one_stack import check_one_stack, torch_vendor
 from verlforge.audit.packages import Packages
 from verlforge.audit.python import Python
+from verlforge.audit.smoke import check_smoke
 from verlforge.audit.subject import Subject
+from verlforge.audit.tools import check_tools
 from verlforge.config.architectures import vendor_of
 from verlforge.config.audit import AuditSettings, Check, Waiver
 
 FORMAT = 1
 CHECKS: Mapping[Check, Callable[[Subject], Iterator[Result]]] = {
+    "python": check_interpreter,
     "linking": check_linking,
+    "libraries": check_libraries,
+    "tools": check_tools,
     "gpu-code": check_gpu_code,
     "one-stack": check_one_stack,
     "imports": check_imports,
+    "import-order": check_import_order,
+    "commands": check_commands,
+    "smoke": check_smoke,
     "names": check_names,
+    "calls": check_calls,
     "budget": check_budget,
     "leaks": check_leaks,
 }
@@ -38,6 +52,7 @@ class Report:
     findings: Sequence[Finding]
     waived: Sequence[tuple[Finding, Waiver]]
     notes: Sequence[Note]
+    warnings: Sequence[Finding]
 
     def to_json(self) -> dict[str, Any]:
         def noted(optional: bool) -> list[dict[str, str]]:
@@ -46,8 +61,9 @@ class Report:
 
         return {
             "format": FORMAT,
-            "findings": list(map(dataclasses.asdict, self.findings)),
-            "waived": [{**dataclasses.asdict(f), "reason": w.reason} for f, w in self.waived],
+            "findings": list(map(_to_json, self.findings)),
+            "warnings": list(map(_to_json, self.warnings)),
+            "waived": [{**_to_json(f), "reason": w.reason} for f, w in self.waived],
             "not_checked": noted(False),
             "optional": noted(True),
         }
@@ -62,10 +78,16 @@ class Report:
             yield from (
                 f"  {f.package}: {f.file}: {f.cause}" for f, w in self.waived if w == waiver
             )
-        for finding in self.findings:
-            yield f"\n[{finding.check}] {finding.package}: {finding.file}"
-            yield f"  {finding.cause}\n  Fix: {finding.fix}"
-        yield f"\nFindings: {len(self.findings)}. Waived: {len(self.waived)}."
+        for title, findings in (("Warning: ", self.warnings), ("", self.findings)):
+            for finding in findings:
+                yield f"\n{title}[{finding.check}] {finding.package}: {finding.file}"
+                yield f"  {finding.cause}\n  Fix: {finding.fix}"
+        warnings = f" Warnings: {len(self.warnings)}." * bool(self.warnings)
+        yield f"\nFindings: {len(self.findings)}. Waived: {len(self.waived)}.{warnings}"
+
+
+def _to_json(finding: Finding) -> dict[str, str]:
+    return {key: value for key, value in dataclasses.asdict(finding).items() if key != "doubtful"}
 
 
 def subject_of(
@@ -86,18 +108,23 @@ def subject_of(
     return Subject(image, python, packages, vendor, architectures, settings, host_paths)
 
 
-def audit(subject: Subject, only: Collection[Check] = CHECKS.keys()) -> Report:
+def audit(subject: Subject, only: Collection[Check] = ()) -> Report:
+    """Runs the checks in `only`, or else all that the settings do not skip."""
+    modes = subject.settings.checks
+    only = only or [name for name in CHECKS if modes.get(name) != "skip"]
     # Only the loader can tell that an extension was built against another torch.
     needed = {*only, *["linking"] * ("one-stack" in only)}
     results = {
         r for name in CHECKS if name in needed for r in CHECKS[name](subject) if r.check in only
     }
     patterns = [(w, text) for w in subject.settings.waivers if w.check in only for text in w.match]
-    findings, waived, used = [], [], set()
+    findings, warnings, waived, used = [], [], [], set()
     for finding in sorted(result for result in results if isinstance(result, Finding)):
         used.update(covering := [pair for pair in patterns if _covers(*pair, finding)])
         if covering:
             waived.append((finding, covering[0][0]))
+        elif finding.doubtful or modes.get(finding.check) == "warn":
+            warnings.append(finding)
         else:
             findings.append(finding)
     for waiver, text in (pair for pair in patterns if pair not in used and not pair[0].optional):
@@ -108,7 +135,7 @@ def audit(subject: Subject, only: Collection[Check] = CHECKS.keys()) -> Report:
     notes += [
         Note(name, "", f"{name}, which was not asked for") for name in CHECKS if name not in only
     ]
-    return Report(findings, waived, notes)
+    return Report(findings, waived, notes, warnings)
 
 
 def _covers(waiver: Waiver, pattern: str, finding: Finding) -> bool:

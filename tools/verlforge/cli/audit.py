@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
             found = contents.differences(opened(arguments.diff), subject)
             show(found, contents.difference_lines(found))
         else:
-            report = audit(subject, arguments.only or CHECKS.keys())
+            report = audit(subject, arguments.only or ())
             show(report.to_json(), report.lines())
             return int(bool(report.findings))
     return 0

@@ -7,7 +7,22 @@ from pydantic import BeforeValidator, Field
 from verlforge.config.fields import Count, Gigabytes, Name, matching
 from verlforge.config.yaml_file import Model
 
-Check = Literal["linking", "gpu-code", "one-stack", "imports", "names", "budget", "leaks"]
+Check = Literal[
+    "python",
+    "linking",
+    "libraries",
+    "tools",
+    "gpu-code",
+    "one-stack",
+    "imports",
+    "import-order",
+    "commands",
+    "smoke",
+    "names",
+    "calls",
+    "budget",
+    "leaks",
+]
 
 
 def _one_or_more(value: object) -> object:
@@ -32,4 +47,6 @@ class AuditSettings(Model):
     """The default is the most that Docker mounts."""
     packages: list[Name] = []
     """More packages whose imports are all checked, besides verl and those that the stack names."""
+    checks: dict[Check, Literal["fail", "warn", "skip"]] = {}
+    """What each check's findings do. By default they fail the audit."""
     waivers: list[Waiver] = []

@@ -1,0 +1,8 @@
+from collections.abc import Iterator
+
+from verlforge.audit.finding import Result
+from verlforge.audit.subject import Subject
+
+
+def check_tools(subject: Subject) -> Iterator[Result]:
+    yield from ()
