@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import tarfile
+import zlib
 
 import pytest
 
@@ -13,11 +14,14 @@ from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
 from verlforge.oci.layer import bytecode, compiler, pack
+from verlforge.oci.layer.listing import read_listing
+from verlforge.oci.layer.writer import OWN_MEMBER_BYTES
 from verlforge.plan.image_specs import LayerOutputs, Package, PackagesSpec, Prune
 
 # marshal notes whether a string is interned, and the first has as names what the others quote.
 FILES = {"a/0.py": "from os import *\né = 1\n", "a/old.py": "print 'py2'", "a/empty.py": ""}
 FILES |= {f"a/m{number}.py": f"x = 'é', '*', {number}, {{'a', 'b c'}}\n" for number in range(30)}
+FILES["a/large.py"] = "".join(f"def f{number}(): ...\n" for number in range(200))
 
 
 @pytest.fixture
@@ -66,6 +70,15 @@ def test_every_module_that_compiles_gets_its_own_bytecode(build, tmp_path):
         codes = [marshal.loads(layer.extractfile(m).read()[16:]) for m in layer if ".pyc" in m.name]
     names = [code.co_filename.partition("site-packages/")[2] for code in codes]
     assert sorted(names) == sorted(FILES.keys() - {"a/old.py"})
+
+
+def test_the_file_list_has_the_size_and_checksum_of_all_bytecode(build, tmp_path):
+    build(FILES)
+    with tarfile.open(tmp_path / "blob") as layer:
+        found = {m.name: layer.extractfile(m).read() for m in layer if ".pyc" in m.name}
+    listed = {e.path: e.content for e in read_listing(tmp_path / "listing") if e.path in found}
+    assert listed == {path: f"{len(b)}:{zlib.crc32(b):08x}" for path, b in found.items()}
+    assert min(map(len, found.values())) < OWN_MEMBER_BYTES < max(map(len, found.values()))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -14,7 +14,7 @@ import pytest
 
 from support import packages
 
-DIGEST = "sha256:3030e0969516ef7c44b4e31eae75b5a7900906dbc9407566aba9791870ad6eb9"
+DIGEST = "sha256:31143f79bd12a7845ab094dd55c775255da86ac6e1fa44a655cb950c22a22d2c"
 LARGE = "".join(f"{number * number}\n" for number in range(9000))
 
 

@@ -2,6 +2,7 @@
 
 import struct
 import tarfile
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def _ustar_header(entry: Entry) -> bytes | None:
         *(name.encode(), *ids, b"%011o" % entry.size, b"%011o" % EPOCH, b" " * 8),
         *(_TYPES[entry.kind], entry.target.encode(), tarfile.POSIX_MAGIC, prefix.encode()),
     )
-    return block[:148] + b"%06o\0" % sum(block) + block[155:]
+    total = zlib.adler32(block, 0) & 0xFFFF  # For 512 bytes of ASCII, this is their sum.
+    return block[:148] + b"%06o\0" % total + block[155:]
 
 
 def padding(entry: Entry) -> bytes:

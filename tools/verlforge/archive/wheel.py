@@ -58,7 +58,7 @@ def wheel_entries(wheel: Path, layout: PythonLayout) -> Iterator[Entry]:
                 body = whole_member(archive, name).partition(b"\n")[2]
                 yield recorded(file_entry(path, f"#!{layout.interpreter}\n".encode() + body, 0o755))
             else:
-                entry = _member(archive, raw, archive.getinfo(name), path, is_script)
+                entry = _member(archive, wheel, raw, archive.getinfo(name), path, is_script)
                 yield recorded(entry, shipped_hashes.get(name, ""))
 
     record_path = f"{layout.site_packages}/{record_name}"
@@ -122,15 +122,20 @@ def _starts_with_python_shebang(archive: zipfile.ZipFile, name: str) -> bool:
 
 
 def _member(
-    archive: zipfile.ZipFile, raw: BinaryIO, info: zipfile.ZipInfo, path: str, is_script: bool
+    archive: zipfile.ZipFile,
+    wheel: Path,
+    raw: BinaryIO,
+    info: zipfile.ZipInfo,
+    path: str,
+    is_script: bool,
 ) -> Entry:
     mode = 0o755 if is_script else plain_mode(info.external_attr >> 16)
     if info.compress_type != zipfile.ZIP_DEFLATED:
         return Entry(path, Kind.FILE, mode, info.file_size, read_chunks(archive.open(info)))
     raw.seek(info.header_offset)
     name_length, extra_length = _LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size))
-    offset = raw.tell() + name_length + extra_length
-    deflated = Deflated(Path(raw.name), offset, info.compress_size, info.CRC)
+    offset = info.header_offset + _LOCAL_HEADER.size + name_length + extra_length
+    deflated = Deflated(wheel, offset, info.compress_size, info.CRC)
     chunks = _inflate(raw, deflated, info)
     return Entry(path, Kind.FILE, mode, info.file_size, chunks, deflated=deflated)
 

@@ -1,6 +1,7 @@
 """How a Bazel action starts: it reads one JSON spec into the dataclass that its step takes."""
 
 import dataclasses
+import functools
 import json
 import sys
 import types
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn, cast, get_args, get_origin, get_type_hints
 
 from verlforge.core.errors import run_main
+
+_hints_of = functools.cache(get_type_hints)
 
 
 def run_action(**steps: Callable[[Any], None]) -> NoReturn:
@@ -26,11 +29,13 @@ def from_json(kind: Any, value: Any) -> Any:
 
     pydantic could do this, but each of its upgrades would then recompile every kernel.
     """
+    if type(value) is kind:
+        return value
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is types.UnionType:  # Only `X | None` is used.
         return None if value is None else from_json(arguments[0], value)
     if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        hints = get_type_hints(kind)
+        hints = _hints_of(kind)
         return kind(**{key: from_json(hints.get(key, Any), item) for key, item in value.items()})
     if origin and isinstance(value, dict):
         return {key: from_json(arguments[1], item) for key, item in value.items()}

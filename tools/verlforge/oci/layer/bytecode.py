@@ -11,8 +11,7 @@ from verlforge.archive.tree import TreeWriter
 from verlforge.core.files import remove_tree
 from verlforge.native.build_root import BuildRoot
 from verlforge.oci.layer.bytecode_cache import BytecodeCache, key_of
-from verlforge.oci.layer.compiler import Module, bytecode_path, compile_modules
-from verlforge.oci.layer.writer import PackedEntry
+from verlforge.oci.layer.compiler import Module, bytecode_entry, bytecode_path, compile_modules
 from verlforge.sandbox.outputs import output_file
 
 # The compiler takes hundreds of times a file's size in memory. Larger files are generated tables.
@@ -41,7 +40,7 @@ def with_bytecode(
             yield entry
             continue
         batch.append(module := Module(entry.path, b"".join(entry.chunks)))
-        yield dataclasses.replace(entry, chunks=(module.source,))
+        yield Entry(**vars(entry) | {"chunks": (module.source,)})  # `replace` is slow.
         if (size := size + entry.size + _OVERHEAD_BYTES) >= _BATCH_BYTES:
             waiting.append(_started(pool, cache, batch))
             batch, size = [], 0
@@ -60,9 +59,9 @@ def _started(pool: Executor, cache: BytecodeCache, batch: Sequence[Module]) -> I
     def finished() -> Iterator[Entry]:
         compiled = iter(job.result() if job else ())
         for module, key, found in zip(batch, keys, cached, strict=True):
-            cache.put(key, member := next(compiled) if found is None else found)
-            if member:
-                yield PackedEntry(bytecode_path(module.path), member=member)
+            cache.put(key, bytecode := next(compiled) if found is None else found)
+            if bytecode:
+                yield bytecode_entry(module, bytecode)
 
     return finished()
 

@@ -9,11 +9,8 @@ from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.oci.accounts import Accounts
 from verlforge.oci.layer.image_tree import ImageTree
-from verlforge.oci.layer.listing import (
-    AWAITED_IDS,
-    check_owners,
-    read_folders_and_links,
-)
+from verlforge.oci.layer.listing import AWAITED_IDS, read_folders_and_links
+from verlforge.oci.layer.owners import check_owners
 from verlforge.plan.image_specs import CheckSpec, NamedUsers
 from verlforge.sandbox.store import Store
 from verlforge.sandbox.trees import layer_trees
@@ -54,6 +51,8 @@ def _check_prune_rules(spec: CheckSpec) -> None:
 def _check_links_survive(below: Sequence[Path], above: Sequence[Path], stack_file: str) -> None:
     """A layer does not follow a link of a lower layer. Its folder replaces that link."""
     links = {e.path: e for f in below for e in read_folders_and_links(f) if e.kind == "symlink"}
+    if not links:
+        return
     for listed in (listed for listing in above for listed in read_folders_and_links(listing)):
         if listed.kind == Kind.FOLDER.value and (link := links.get(listed.path)):
             raise UserError(

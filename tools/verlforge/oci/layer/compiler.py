@@ -5,7 +5,6 @@ import importlib.util
 import marshal
 import multiprocessing
 import os
-import posixpath
 import struct
 import sys
 import threading
@@ -14,11 +13,14 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
-from verlforge.archive.entry import EPOCH, file_entry
-from verlforge.oci.layer.writer import packed
+from zlib_ng import zlib_ng
+
+from verlforge.archive.entry import EPOCH, Entry, file_entry
+from verlforge.oci.layer.writer import OWN_MEMBER_BYTES, PackedEntry, packed
 
 # Each takes memory, and more of them could not be kept busy.
 _MOST_PROCESSES = 8
+_SIZE_AND_CRC32 = struct.Struct("<II")
 
 
 class Module(NamedTuple):
@@ -27,7 +29,7 @@ class Module(NamedTuple):
 
 
 def bytecode_path(module: str, tag: str = sys.implementation.cache_tag) -> str:
-    folder, name = posixpath.split(module.removesuffix(".py"))
+    folder, _, name = module.removesuffix(".py").rpartition("/")
     return f"{folder}/__pycache__/{name}.{tag}.pyc"
 
 
@@ -51,8 +53,17 @@ def _exit_with_parent() -> None:
 
 
 def compile_modules(modules: Sequence[Module]) -> list[bytes]:
-    """Runs in the pool. Gives each module's .pyc file as `packed` does."""
+    """Runs in the pool. Gives each module's bytecode in the form that `bytecode_entry` reads."""
     return list(map(_compiled, modules))
+
+
+def bytecode_entry(module: Module, compiled: bytes) -> Entry:
+    """A large file is compressed already. Small ones compress better together, in the layer."""
+    path, rest = bytecode_path(module.path), compiled[_SIZE_AND_CRC32.size :]
+    size, crc32 = _SIZE_AND_CRC32.unpack_from(compiled)
+    if size < OWN_MEMBER_BYTES:
+        return file_entry(path, rest)
+    return PackedEntry(path, size=size, member=rest, crc32=crc32)
 
 
 def _compiled(module: Module) -> bytes:
@@ -65,4 +76,8 @@ def _compiled(module: Module) -> bytes:
         return b""
     # Bytecode is checked against the source's time and size, so editing a file still works.
     header = importlib.util.MAGIC_NUMBER + struct.pack("<III", 0, EPOCH, len(module.source))
-    return packed(file_entry(bytecode_path(module.path), header + code))
+    content = header + code
+    summary = _SIZE_AND_CRC32.pack(len(content), zlib_ng.crc32(content))
+    if len(content) < OWN_MEMBER_BYTES:
+        return summary + content
+    return summary + packed(file_entry(bytecode_path(module.path), content))

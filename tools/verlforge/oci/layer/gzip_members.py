@@ -12,6 +12,7 @@ from verlforge.core.files import CHUNK_SIZE
 
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # It names no file, time or system.
 _LEVEL = 2
+_BUFFER_BYTES = 1 << 16  # A call of the compressor costs more than a tar header's bytes do.
 _GZIP_FORMAT = 16 + zlib_ng.MAX_WBITS
 
 
@@ -24,8 +25,15 @@ class GzipMembers:
         self._output = output
         self._deflater: zlib_ng._Compress | None = None
         self._crc32 = self._size = 0
+        self._buffer = bytearray()
 
     def compress(self, data: bytes) -> None:
+        self._buffer += data
+        if len(self._buffer) >= _BUFFER_BYTES:
+            self._compress_buffer()
+
+    def _compress_buffer(self) -> None:
+        data, self._buffer = self._buffer, bytearray()
         if self._deflater is None:
             self._deflater = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
             self._crc32 = self._size = 0
@@ -55,6 +63,8 @@ class GzipMembers:
         self._emit(member)
 
     def end_member(self) -> None:
+        if self._buffer:
+            self._compress_buffer()
         if self._deflater is not None:
             self._emit(self._deflater.flush() + _trailer(self._crc32, self._size))
             self._deflater = None

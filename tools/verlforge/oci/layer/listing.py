@@ -1,19 +1,20 @@
-"""A layer's file list, and the check that no two packages put different files at one path."""
+"""A layer's file list: one JSON array for each path. Every edit of an image reads all of them."""
 
-import errno
 import json
-import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator
+from json.encoder import encode_basestring_ascii as quoted
 from pathlib import Path
 from typing import NamedTuple
 
 from verlforge.archive.entry import Entry
-from verlforge.core.errors import UserError
 
 AWAITED_IDS = range(3_900_000_000, 3_901_000_000)
 """In a listing, these stand for the owners that no step has created yet. The layer has root."""
-_SHOWN_CONFLICTS = 10
-_COUNTERS = 1 << 22
+_BLOCK_BYTES = 1 << 19
+# These start with plain text, which is searched quickly. JSON escapes the quotes in a path.
+_FOLDER_OR_LINK = re.compile(r'", "(?:folder|symlink|hardlink)", \d')
+_PATH = re.compile(r'\n\["([^"\\]*+(?:\\.[^"\\]*+)*+)"')
 
 
 class Listed(NamedTuple):
@@ -33,6 +34,12 @@ class Listed(NamedTuple):
         kind = entry.kind.value
         return cls(entry.path, kind, entry.mode, entry.size, content, owner, entry.uid, entry.gid)
 
+    def line(self) -> str:
+        """Gives what `json.dumps` would, in half the time."""
+        path, kind, mode, size, content, owner, uid, gid = self
+        texts = f"{quoted(content)}, {quoted(owner)}"
+        return f'[{quoted(path)}, "{kind}", {mode}, {size}, {texts}, {uid}, {gid}]\n'
+
 
 def read_listing(path: Path) -> Iterator[Listed]:
     with path.open(encoding="utf-8") as lines:
@@ -40,85 +47,43 @@ def read_listing(path: Path) -> Iterator[Listed]:
 
 
 def read_folders_and_links(path: Path) -> Iterator[Listed]:
-    """Skips the lines of files unparsed. No path matches the test, since JSON escapes quotes."""
-    with path.open(encoding="utf-8") as lines:
-        yield from (Listed(*json.loads(line)) for line in lines if '", "file", ' not in line)
+    for block in _blocks(path):
+        found = _lines_at(block, (match.start() for match in _FOLDER_OR_LINK.finditer(block)))
+        yield from (listed for listed in found if listed.kind != "file")
 
 
 def read_named(path: Path, names: Collection[str]) -> Iterator[Listed]:
     """Parses only the whiteouts, and the lines of paths whose last part is one of `names`."""
-    quoted = {json.dumps(name)[1:-1] for name in names}
-    with path.open(encoding="utf-8") as lines:
-        for line in lines:
-            name = _quoted_path(line).rpartition("/")[2]
-            if name in quoted or name.startswith(".wh."):
-                yield Listed(*json.loads(line))
+    endings = "|".join(re.escape(quoted(name)[1:]) for name in names)
+    patterns = [re.compile(rf"{start}(?:\.wh\.|(?:{endings}), )") for start in ("/", r'\n\["')]
+    for block in _blocks(path):
+        found = sorted(match.end() for pattern in patterns for match in pattern.finditer(block))
+        for listed in _lines_at(block, found):
+            if (name := listed.path.rpartition("/")[2]) in names or name.startswith(".wh."):
+                yield listed
 
 
-def _quoted_path(line: str) -> str:
-    """A path may end in an escaped quote and a comma, but no kind starts with a comma."""
-    end = line.find('", "')
-    return line[2 : end + 3 if line[end + 4] == "," else end]
+def read_paths(path: Path) -> Iterator[list[str]]:
+    """Gives the paths in batches, as JSON spells them."""
+    return map(_PATH.findall, _blocks(path))
 
 
-class Owners:
-    """Remembers what each path holds, and collects the paths with conflicting contents."""
-
-    def __init__(self) -> None:
-        # A temporary database spills to disk, so memory does not grow with the files.
-        self._database = sqlite3.connect("")
-        self._database.execute(
-            "CREATE TABLE claims (path PRIMARY KEY, content, owner) WITHOUT ROWID"
-        )
-        self._conflicts: list[str] = []
-
-    def content_of(self, path: str) -> str | None:
-        row = self._run("SELECT content FROM claims WHERE path = ?", path).fetchone()
-        return row and str(row[0].decode(errors="surrogateescape"))
-
-    def claim(self, listed: Listed) -> None:
-        path, content, owner = listed.path, listed.content, listed.owner
-        if self._run(
-            "INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", path, content, owner
-        ).rowcount:
-            return
-        # Bytecode differs only where its source does, and the source's conflict is reported.
-        if self.content_of(path) != content and "/__pycache__/" not in path:
-            [first] = self._run("SELECT owner FROM claims WHERE path = ?", path).fetchone()
-            self._conflicts.append(f"/{path}: {first.decode()} and {owner}")
-
-    def _run(self, statement: str, *texts: str) -> sqlite3.Cursor:
-        try:
-            values = [text.encode(errors="surrogateescape") for text in texts]
-            return self._database.execute(statement, values)
-        except sqlite3.OperationalError as error:
-            raise OSError(errno.ENOSPC, f"cannot write to the temporary folder: {error}") from error
-
-    def check(self, stack_file: str) -> None:
-        if not self._conflicts:
-            return
-        lines = self._conflicts[:_SHOWN_CONFLICTS]
-        if more := len(self._conflicts) - len(lines):
-            lines.append(f"and {more} more")
-        raise UserError(
-            "\n    ".join(["two packages own one path, with different content:", *lines]),
-            f"in {stack_file}, drop one of the two packages, or list the path under `prune` for "
-            "the package whose file you do not want.",
-        )
+def read_chosen(path: Path, spelled: set[str]) -> Iterator[Listed]:
+    """Parses only the lines of these paths, which are spelled as `read_paths` gives them."""
+    for block in _blocks(path):
+        if not spelled.isdisjoint(paths := _PATH.findall(block)):
+            lines = zip(paths, block[1:-1].split("\n"), strict=True)
+            yield from (Listed(*json.loads(line)) for name, line in lines if name in spelled)
 
 
-def check_owners(listings: Sequence[Path], stack_file: str) -> None:
-    """Counts the paths by their hashes first, so that only those which may recur are parsed."""
+def _blocks(path: Path) -> Iterator[str]:
+    """Gives whole lines, with a line break before the first too."""
+    with path.open(encoding="utf-8") as text:
+        while block := text.read(_BLOCK_BYTES):
+            yield f"\n{block}{text.readline()}"
 
-    def lines() -> Iterator[tuple[int, str]]:
-        for listing in listings:
-            with listing.open(encoding="utf-8") as opened:
-                yield from ((hash(_quoted_path(line)) % _COUNTERS, line) for line in opened)
 
-    counts, owners = bytearray(_COUNTERS), Owners()
-    for counter, _ in lines():
-        counts[counter] = 2 if counts[counter] else 1
-    for counter, line in lines():
-        if counts[counter] > 1:
-            owners.claim(Listed(*json.loads(line)))
-    owners.check(stack_file)
+def _lines_at(block: str, offsets: Iterable[int]) -> Iterator[Listed]:
+    starts = dict.fromkeys(block.rfind("\n", 0, offset) + 1 for offset in offsets)
+    lines = ",".join(block[start : block.index("\n", start)] for start in starts)
+    return map(Listed._make, json.loads(f"[{lines}]"))

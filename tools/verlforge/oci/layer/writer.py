@@ -11,19 +11,21 @@ from zlib_ng import zlib_ng
 from verlforge.archive import tar
 from verlforge.archive.entry import Entry, Kind, MalformedPackageError
 from verlforge.oci.layer.gzip_members import GzipMembers, gzip_member
-from verlforge.oci.layer.listing import AWAITED_IDS, Listed, Owners
+from verlforge.oci.layer.listing import AWAITED_IDS, Listed
+from verlforge.oci.layer.owners import Owners
 from verlforge.plan.image_specs import LayerOutputs
 from verlforge.sandbox.trees import CHANGING_LAYERS, HIDING_LAYER
 
 # Smaller files are compressed anew, because a gzip member of their own would take more space.
-_COPY_FROM_BYTES = 8 * 1024
+OWN_MEMBER_BYTES = 8 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
 class PackedEntry(Entry):
-    """A file of bytecode that `packed` has compressed already. Its size is not listed."""
+    """A file that `packed` has compressed already."""
 
     member: bytes = b""
+    crc32: int = 0
 
 
 def packed(entry: Entry) -> bytes:
@@ -55,7 +57,7 @@ class LayerWriter:
         self._last_parent = parent
 
     def _write(self, entry: Entry, owner: str) -> None:
-        checksum = 0
+        checksum = entry.crc32 if isinstance(entry, PackedEntry) else 0
 
         def summed() -> Iterator[bytes]:
             nonlocal checksum
@@ -70,7 +72,7 @@ class LayerWriter:
             self._gzip.append(entry.member)
         else:
             self._gzip.compress(tar.header(_without_placeholders(entry)))
-            if entry.deflated and entry.size >= _COPY_FROM_BYTES:
+            if entry.deflated and entry.size >= OWN_MEMBER_BYTES:
                 self._gzip.copy(entry.deflated, summed())
             else:
                 for chunk in summed():
@@ -80,7 +82,7 @@ class LayerWriter:
         content = f"{entry.size}:{checksum:08x}" if is_file else self._link_content(entry)
         listed = Listed.of(entry, content, owner)
         self.owners.claim(listed)
-        self._listing.write(json.dumps(listed) + "\n")
+        self._listing.write(listed.line())
 
     def _link_content(self, entry: Entry) -> str:
         if entry.kind is not Kind.HARDLINK:
