@@ -2,7 +2,8 @@
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
 
-visibility("//...")
+# @verlforge_files loads it too.
+visibility("public")
 
 def _failing_impl(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".failed")

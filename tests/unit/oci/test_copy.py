@@ -19,7 +19,6 @@ from verlforge.oci.layer.top import pack_top
 from verlforge.plan import image_specs as specs
 from verlforge.plan.image import Planner
 from verlforge.plan.targets import SharedTargets
-from verlforge.plan.workspace_files import WorkspaceFiles
 from verlforge.sandbox.trees import LayerFiles
 
 SITE = "opt/conda/lib/python3.12/site-packages"
@@ -59,8 +58,10 @@ def workspace(tmp_path, monkeypatch):
 def layer(text, built=None):
     """Packs and checks the layers. `built` stands for the outputs of a target."""
     write({"images/s/stack.yaml": f"format: 1\nvendor: cpu\napt: {{suites: [trixie]}}\n{text}"})
-    targets = SharedTargets(files=WorkspaceFiles(Path()))
+    targets = SharedTargets()
     plan = Planner(load_definition("s"), Lock({}, {}), targets).plan()
+    for request in targets.files.values():
+        request.write(Path())
     top, target = (targets.by_name[label[1:]] for label in plan.layers[:2])
     listings = specs.Listings([], [], [Path("p.jsonl")], [], [])
     pack_top(specs.TopSpec("top", outputs("top"), listings, **json.loads(top.settings)))

@@ -1,5 +1,8 @@
 """How a stack takes packages out, changes our recipes, and adds the workspace's own projects."""
 
+import json
+import os
+import sys
 import tarfile
 from pathlib import Path
 
@@ -11,9 +14,10 @@ from verlforge.config.definition import load_definition, stacks_with_locks
 from verlforge.config.source_set import SourceSet
 from verlforge.core.errors import UserError
 from verlforge.core.lockfile import Lock, write_lock
+from verlforge.plan import workspace_files
 from verlforge.plan.image import Planner
 from verlforge.plan.targets import SharedTargets
-from verlforge.plan.workspace_files import WorkspaceFiles
+from verlforge.plan.workspace_files import Request
 
 PATCH = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
 OURS = {
@@ -74,8 +78,16 @@ def planned(text=None, relock=False):
     """Returns the plan, and its targets."""
     if relock:
         team(text, lock)
-    targets = SharedTargets(files=WorkspaceFiles(Path("../plans").resolve()))
-    return team(text, lambda d: Planner(d, d.current_lock(), targets).plan()), targets.by_name
+    targets = SharedTargets()
+    plans = Path("../plans").resolve()
+
+    def plan(definition):
+        found = Planner(definition, definition.current_lock(), targets).plan()
+        for request in targets.files.values():
+            request.write(plans)
+        return found
+
+    return team(text, plan), targets.by_name
 
 
 def build_of(name, text=None, relock=False):
@@ -202,6 +214,24 @@ class TestProjects:
     @pytest.fixture(autouse=True)
     def project(self):
         write({"libs/rewards/pyproject.toml": PROJECT, "libs/rewards/rewards.py": "A = 1"})
+
+    def test_planning_reads_none_of_its_modules(self, monkeypatch):
+        team("native: [//libs/rewards/]", lock)
+        monkeypatch.setattr(workspace, "_WATCHED", set())
+        team(None, lambda d: Planner(d, d.current_lock(), SharedTargets()).plan())
+        watched = {Path(path).name for path in workspace.watched_paths()}
+        assert "pyproject.toml" in watched and "rewards.py" not in watched
+
+    def test_a_folder_that_cannot_be_packed_fails_only_its_own_target(self, monkeypatch, capfd):
+        good, gone = Request("project", "libs/rewards"), Request("project", "libs/gone")
+        Path("../list").write_text(json.dumps([vars(gone), vars(good)]))
+        monkeypatch.setattr(
+            sys, "argv", ["", *(str(Path("..", n).resolve()) for n in ("plans", "list"))]
+        )
+        workspace_files.main()
+        packed = json.loads(capfd.readouterr().out)
+        assert packed["files"] == os.listdir("../plans") == [good.name]
+        assert packed["errors"][gone.name].startswith("libs/gone cannot be packed: ")
 
     def test_only_its_own_files_are_packed(self):
         junk = ["__pycache__/a.pyc", "build/lib/old.py", "r.egg-info/X", "big.ckpt", "data/x.log"]

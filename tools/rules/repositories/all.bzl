@@ -1,5 +1,6 @@
 """Declares verlforge's own repositories, for the module extension and for WORKSPACE alike."""
 
+load(":repositories/files.bzl", "files_repository")
 load(":repositories/host.bzl", "host_repository")
 load(":repositories/stacks.bzl", "stacks_repository")
 load(":repositories/suites.bzl", "suite_repository")
@@ -22,4 +23,5 @@ def own_repositories(sources):
     python_packages(name = "verlforge_pypi")
     host_repository(name = "verlforge_host")
     stacks_repository(name = "verlforge_stacks", sources = sources)
+    files_repository(name = "verlforge_files")
     suite_repository(name = "verlforge_suites", sources = sources)

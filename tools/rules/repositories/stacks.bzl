@@ -20,11 +20,11 @@ def _watch_checkout(repository_ctx, checkout):
 def _stacks_impl(repository_ctx):
     repository_ctx.getenv("VERLFORGE_CHECKOUTS")
     watch_folders(repository_ctx, "images", "third_party")
-    repository_ctx.file("BUILD.bazel")  # This makes the folder, into which the planner copies files.
+    repository_ctx.file("BUILD.bazel")  # This makes the folder, into which the planner writes.
     plan = run_planner(repository_ctx, "verlforge.plan.workspace", repository_ctx.path("."), canonical(""))
     for checkout in plan["checkouts"].values():
         _watch_checkout(repository_ctx, checkout)
-    repository_ctx.file("BUILD.bazel", _BUILD.format(rules = canonical("//tools/rules:shared.bzl"), files = list(plan["checkouts"]) + plan["files"]))
+    repository_ctx.file("BUILD.bazel", _BUILD.format(rules = canonical("//tools/rules:shared.bzl"), files = list(plan["checkouts"]) + ["files.json"]))
 
 stacks_repository = repository_rule(
     doc = "The plan of every stack, made from its files and its lock. It downloads nothing.",

@@ -38,7 +38,9 @@ class _UnknownKeyError(EntryError):
 class Model(pydantic.BaseModel):
     """A part of a YAML file. Unknown keys are refused, and a key with no value counts as absent."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -120,7 +120,7 @@ class Planner:
                 warnings=[*self._settings.warnings(), *self._own.warnings()],
             ),
             audit=audit_settings(definition),
-            materials=as_json(asdict(bill)),
+            materials=as_json(bill),
             preflight=plan_preflight(
                 definition, self._lock, self._built, self._targets, self._checkouts
             ),
@@ -204,7 +204,7 @@ class Planner:
             is_built = file.kind in ("sdist", "file")
             label = self._built[file.name] if is_built else self._targets.download(file)
             name = f"{file.name} {file.version} ({file.kind})"
-            packages[label] = {"name": name, "prune": asdict(self._prune(file))}
+            packages[label] = {"name": name, "prune": self._prune(file)}
         # These lie under dpkg's layer, whose ldconfig must see their libraries.
         system = members[0].kind in ("deb", "file")
         settings = as_json(list(packages.values()))

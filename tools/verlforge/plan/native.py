@@ -28,6 +28,7 @@ from verlforge.plan.plain_project import only_copies_python
 from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import BaseImage, BuildRoot, NativeBuild, SharedTargets
 from verlforge.plan.variables import built_in_variables, extended
+from verlforge.plan.workspace_files import Request
 
 
 class BuildPlanner:
@@ -66,7 +67,7 @@ class BuildPlanner:
             root_folder=source.root_folder or "",
             patches=[self._patch(folder, name) for name in recipe.patches],
             stack_patches={
-                targets.in_stacks(targets.files.file(path_of(name))): name
+                targets.from_workspace(Request("file", str(path_of(name)))): name
                 for name in filter(is_label, recipe.patches)
             },
             files=[self._own_file(folder, name) for name in recipe.build.files],
@@ -102,7 +103,7 @@ class BuildPlanner:
         project, folder, targets = self._definition.projects[label], path_of(label), self._targets
         version = project.version or "0"
         build = self._build(project.name, version, Build(), str(folder / "pyproject.toml"))
-        build = replace(build, archive=targets.in_stacks(targets.files.project(folder)))
+        build = replace(build, archive=targets.from_workspace(Request("project", str(folder))))
         if only_copies_python(folder, project.build_requires):
             build = replace(build, pass_through=["**/*.py"], optional_patterns=True)
         identity = [build.origin, build.root]

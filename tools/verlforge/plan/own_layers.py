@@ -13,6 +13,7 @@ from verlforge.core.errors import UserError
 from verlforge.plan.image_settings import SettingsPlanner
 from verlforge.plan.starlark import as_json
 from verlforge.plan.targets import CopyLayer, RunLayer, SharedTargets, TopLayer
+from verlforge.plan.workspace_files import Request
 
 
 class OwnLayersPlanner:
@@ -150,7 +151,7 @@ class OwnLayersPlanner:
         package, colon, name = text.partition(":")
         path = Path(posixpath.normpath(path_of(package) / name.lstrip("/")))
         if (real := real_path(watched(path))).is_dir() or real.is_file():
-            return targets.in_stacks(targets.files.copied(path, copy.exclude)), True
+            return targets.from_workspace(Request("copy", str(path), list(copy.exclude))), True
         build_files = [real_path(watched(path_of(package) / f)) for f in ("BUILD.bazel", "BUILD")]
         if colon and re.fullmatch(TARGET_LABEL, text) and any(map(Path.is_file, build_files)):
             return f"{targets.own}{text}", False

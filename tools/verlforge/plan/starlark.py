@@ -5,12 +5,18 @@ a rule decodes must have its text unescaped, and Python writes the .bzl files it
 """
 
 import json
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, default=asdict, ensure_ascii=False)
+    return json.dumps(value, default=_fields_of, ensure_ascii=False)
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    """`asdict` would copy every value, which takes longer than the encoding."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def write_constants(file: Path, **constants: object) -> None:

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 
 from verlforge.core.lockfile import LockedFile
 from verlforge.plan.starlark import as_json
-from verlforge.plan.workspace_files import WorkspaceFiles
+from verlforge.plan.workspace_files import Request
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,8 @@ class SharedTargets:
     verlforge: str = "@@"
     stacks: str = "@@verlforge_stacks"
     """The same for verlforge's repository, and for the one that holds the plans."""
-    files: WorkspaceFiles = field(default_factory=WorkspaceFiles)
+    files: dict[str, Request] = field(default_factory=dict)
+    """What the repository of files must hold, by name."""
     by_name: dict[str, Target] = field(default_factory=dict)
 
     def add(self, folder: str, target: Target, identity: object = None) -> str:
@@ -145,8 +146,7 @@ class SharedTargets:
         but the lines for errors, which are those of the first stack that has the target.
         With an `identity` it is a hash of that, and stays the same when other attributes change.
         """
-        compared = {each.name for each in fields(target) if each.compare}
-        whole = _hash({key: value for key, value in asdict(target).items() if key in compared})
+        whole = _hash({f.name: getattr(target, f.name) for f in fields(target) if f.compare})
         folder = re.sub(r"[^\w./+-]", "_", folder, flags=re.ASCII)
         name = f"{folder}/{_hash(identity) if identity else whole}"
         if self.by_name.setdefault(name, target) != target:
@@ -156,6 +156,11 @@ class SharedTargets:
     def in_stacks(self, name: str) -> str:
         """Returns the label of a file that the planner wrote into the repository of plans."""
         return f"{self.stacks}//:{name}"
+
+    def from_workspace(self, request: Request) -> str:
+        """Returns the label of the file that the repository of files makes for this request."""
+        self.files[request.name] = request
+        return f"{self.stacks.removesuffix('stacks')}files//:{request.name}"
 
     def download(self, file: LockedFile) -> str:
         name = f"_download/{file.kind}/{file.name}/{file.sha256[:12]}"

@@ -4,12 +4,14 @@ Its arguments are that repository's folder, and what verlforge's own labels star
 """
 
 import contextlib
+import functools
 import gc
+import json
 import os
 import re
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from verlforge.config.definition import load_definition
@@ -24,7 +26,6 @@ from verlforge.plan.image import ImagePlan, Planner
 from verlforge.plan.preflight import hold_builds
 from verlforge.plan.starlark import as_json, write_constants
 from verlforge.plan.targets import SharedTargets
-from verlforge.plan.workspace_files import WorkspaceFiles
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class FailedPlan:
 def plan_stacks(
     source_set: SourceSet, targets: SharedTargets, checkouts: Collection[str] = ()
 ) -> dict[str, ImagePlan | FailedPlan]:
+    load = functools.cache(lambda name: load_definition(name, source_set))
+
     def rank(name: str) -> tuple[bool, str]:
         with contextlib.suppress(Exception):  # The planning below reports it.
-            definition = load_definition(name, source_set)
+            definition = load(name)
             return bool(definition.changed_by), sha256_of(definition.lock_file)
         return False, ""
 
@@ -52,7 +55,7 @@ def plan_stacks(
         stack_file = StackLocation.of(name, source_set).stack_file
         folders: list[str] | None = None if stack_file.exists() else []
         try:
-            definition = load_definition(name, source_set)
+            definition = load(name)
             folders = list(definition.recipes)
             with explained():
                 plans[name] = Planner(
@@ -79,9 +82,7 @@ def _declares_images(workspace: Path) -> bool:
 def main() -> None:
     gc.disable()  # Every edit of a stack waits for this, and nearly all objects live to the end.
     repository, source_set = Path(sys.argv[1]), SourceSet.configured()
-    targets = SharedTargets(
-        verlforge=sys.argv[2], stacks=f"@@{repository.name}", files=WorkspaceFiles(repository)
-    )
+    targets = SharedTargets(verlforge=sys.argv[2], stacks=f"@@{repository.name}")
     package = f"@@//{IMAGES}" if _declares_images(Path.cwd()) else f"{targets.stacks}//"
     with inside(Path.cwd()) as is_another:
         checkouts = configured_checkouts(os.environ)
@@ -101,7 +102,9 @@ def main() -> None:
         repository / "settings.bzl", SHARED_PACKAGE=package, SOURCE_SET=source_set.value
     )
     packed = {checkout_name(folder): str(checkout) for folder, checkout in checkouts.items()}
-    found = {"checkouts": packed, "files": sorted(targets.files.names), "watched": watched_paths()}
+    requests = [asdict(request) for _, request in sorted(targets.files.items())]
+    (repository / "files.json").write_text(json.dumps(requests))
+    found = {"checkouts": packed, "watched": watched_paths()}
     sys.stdout.buffer.write(os.fsencode(as_json(found)))
 
 

@@ -1,15 +1,20 @@
-"""Brings files from anywhere in the workspace to the targets, through the repository of plans.
+"""Brings files from anywhere in the workspace to the targets, through a repository of their own.
 
 That needs no BUILD file beside them, and it keeps their modes and links, which Bazel would not.
+The planner only lists them, so that editing one plans nothing again. The arguments are that
+repository's folder and the planner's list.
 """
 
+import errno
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from pathspec import GitIgnoreSpec
 
@@ -17,7 +22,9 @@ from verlforge.archive.entry import Entry, Kind
 from verlforge.archive.tar import write_tar
 from verlforge.archive.tree import path_entries
 from verlforge.config.ignore_patterns import IgnorePatterns
-from verlforge.config.workspace import real_path, watched
+from verlforge.config.workspace import inside, real_path, watched, watched_paths
+from verlforge.core.errors import UserError, run_main
+from verlforge.plan.starlark import as_json
 
 # Tools leave these in a project's folder. A stale `build` folder would get into the wheel.
 _LEFT_BY_TOOLS = GitIgnoreSpec.from_lines(
@@ -28,42 +35,43 @@ _BAZELS = GitIgnoreSpec.from_lines(["/images/*/lock*.json", "/MODULE.bazel.lock"
 _Rules = Sequence[tuple[Path, GitIgnoreSpec]]
 
 
-@dataclass
-class WorkspaceFiles:
-    """Each method writes a file into `folder` and returns its name. Names depend only on paths."""
+@dataclass(frozen=True)
+class Request:
+    kind: Literal["file", "project", "copy"]
+    path: str
+    exclude: list[str] = field(default_factory=list)
 
-    folder: Path | None = None
-    """With None, nothing is written."""
-    names: set[str] = field(default_factory=set)
+    @property
+    def name(self) -> str:
+        """It does not depend on any file's content."""
+        variant = hashlib.sha256(json.dumps(self.exclude).encode()).hexdigest()[:8]
+        ending = {"file": ".file", "project": ".tar", "copy": f".{variant}.tar"}[self.kind]
+        return hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12] + ending
 
-    def file(self, path: Path) -> str:
-        return self._add(path, ".file", lambda target: shutil.copyfile(watched(path), target))
+    def write(self, folder: Path) -> None:
+        path, target = Path(self.path), folder / self.name
+        if self.kind == "file":
+            shutil.copyfile(watched(path), target)
+        elif self.kind == "project":
+            write_tar(target, _project(path))
+        else:
+            write_tar(target, _copy(path, self.exclude))
 
-    def project(self, path: Path) -> str:
-        """Packs a project's folder, without what .gitignore files and common tools leave out."""
-        rules = [(path, _LEFT_BY_TOOLS), (Path(), _BAZELS)]
-        rules += [rule for above in reversed(path.parents) for rule in _ignored_in(above)]
-        return self._add(path, ".tar", lambda to: write_tar(to, _entries(path, "source", rules)))
 
-    def copied(self, path: Path, exclude: Sequence[str]) -> str:
-        """Packs a file or folder as COPY takes it, under the name `source`."""
+def _project(path: Path) -> Iterator[Entry]:
+    """Packs a project's folder, without what .gitignore files and common tools leave out."""
+    rules = [(path, _LEFT_BY_TOOLS), (Path(), _BAZELS)]
+    rules += [rule for above in reversed(path.parents) for rule in _ignored_in(above)]
+    return _entries(path, "source", rules)
 
-        def entries() -> Iterator[Entry]:
-            if (real := real_path(watched(path))).is_dir():
-                yield Entry("source", Kind.FOLDER, 0o755)
-                yield from _copied(path, "", IgnorePatterns(exclude))
-            else:
-                yield from path_entries(real.resolve(), "source")
 
-        variant = hashlib.sha256(json.dumps(list(exclude)).encode()).hexdigest()[:8]
-        return self._add(path, f".{variant}.tar", lambda to: write_tar(to, entries()))
-
-    def _add(self, path: Path, ending: str, write: Callable[[Path], object]) -> str:
-        name = hashlib.sha256(os.fsencode(path)).hexdigest()[:12] + ending
-        if self.folder and name not in self.names:
-            write(self.folder / name)
-        self.names.add(name)
-        return name
+def _copy(path: Path, exclude: Sequence[str]) -> Iterator[Entry]:
+    """Packs a file or folder as COPY takes it, under the name `source`."""
+    if (real := real_path(watched(path))).is_dir():
+        yield Entry("source", Kind.FOLDER, 0o755)
+        yield from _copied(path, "", IgnorePatterns(exclude))
+    else:
+        yield from path_entries(real.resolve(), "source")
 
 
 def _copied(folder: Path, below: str, patterns: IgnorePatterns) -> Iterator[Entry]:
@@ -103,3 +111,31 @@ def _entries(folder: Path, prefix: str, rules: _Rules) -> Iterator[Entry]:
             yield from _entries(path, f"{prefix}/{name}", rules)
         else:
             yield from path_entries(real_path(watched(path)), f"{prefix}/{name}")
+
+
+def main() -> None:
+    repository, errors = Path(sys.argv[1]), {}
+    requests = [Request(**fields) for fields in json.loads(Path(sys.argv[2]).read_bytes())]
+    with inside(Path.cwd()):
+        for request in requests:
+            try:
+                request.write(repository)
+            except OSError as error:  # Only the targets that need these files fail.
+                (repository / request.name).unlink(missing_ok=True)
+                errors[request.name] = str(_unreadable(request, error))
+    files = [request.name for request in requests if request.name not in errors]
+    found = {"errors": errors, "files": files, "watched": watched_paths()}
+    sys.stdout.buffer.write(os.fsencode(as_json(found)))
+
+
+def _unreadable(request: Request, error: OSError) -> UserError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise error  # No edit of the workspace would make Bazel try again.
+    return UserError(
+        f"{request.path} cannot be packed: {error}.",
+        "give your user access to that path, or leave it out with .gitignore or `exclude`.",
+    )
+
+
+if __name__ == "__main__":
+    run_main(main)
