@@ -16,7 +16,7 @@ def reserving(memory_mb, cpus):
     # Bazel refuses a closure here. It calls this method with the system's name and one more value.
     return {"linux": {"cpu": cpus, "memory": memory_mb}}.get
 
-def run_program(ctx, target, arguments, requirements = {}, **kwargs):
+def run_program(ctx, target, arguments, requirements = {}, in_worker = True, **kwargs):
     """Runs a program with these arguments.
 
     Args:
@@ -24,11 +24,13 @@ def run_program(ctx, target, arguments, requirements = {}, **kwargs):
       target: the value of an attribute made by `program`.
       arguments: its command line.
       requirements: further execution requirements.
+      in_worker: whether it runs as a persistent worker, if the program can.
       **kwargs: passed to `ctx.actions.run`.
     """
     info = target[ProgramInfo]
     if info.worker:
         arguments = [ctx.actions.args().add_all(arguments).set_param_file_format("multiline").use_param_file("@%s", use_always = True)]
+    if info.worker and in_worker:
         requirements = requirements | {"requires-worker-protocol": "json", "supports-workers": "1", "worker-key-mnemonic": info.worker}
     ctx.actions.run(
         executable = info.interpreter,

@@ -48,7 +48,8 @@ def _split(ctx, build, inputs, title):
     """Gives the parts of the source by name. An edit leaves those that it does not reach as they were."""
     parts = {part: ctx.actions.declare_file("{}/{}.tar.zst".format(ctx.label.name, part)) for part in ("skeleton", "compiled", "python")}
     root = ctx.attr.root[BuildRootInfo].files.to_list()
-    unused = {} if ctx.attr.root_folder else {file: None for file in root if file.extension in ("conda", "whl") and file not in ctx.files.downloads}
+    kinds = [] if ctx.attr.root_folder else ["conda", "whl"] + ([] if ctx.attr.patches else ["deb"])
+    unused = {file: None for file in root if file.extension in kinds and file not in ctx.files.downloads}
     run_step(
         ctx,
         ctx.attr._native,
@@ -61,11 +62,11 @@ def _split(ctx, build, inputs, title):
     )
     return parts
 
-def _record(ctx, build, inputs, parts, bundles, title):
+def _record(ctx, build, inputs, parts, bytecode, bundles, title):
     step, spec, outputs = "record", {"bundles": paths_of(bundles)}, bundles
     if parts:
         recording = ctx.actions.declare_file(ctx.label.name + "/recording.tar")
-        step, spec, outputs = "record_skeleton", {"output": recording.path, "skeleton": parts["skeleton"].path}, [recording]
+        step, spec, outputs = "record_skeleton", {"output": recording.path, "skeleton": parts["skeleton"].path, "bytecode": bytecode.path}, [recording, bytecode]
         run_step(
             ctx,
             ctx.attr._native,
@@ -86,17 +87,18 @@ def _record(ctx, build, inputs, parts, bundles, title):
         [inputs],
         memory_mb = ctx.attr.memory_mb,
         jobs = ctx.attr.record_jobs,
+        in_worker = False,
         mnemonic = "RecordBuild",
         progress_message = "Recording the build of " + title,
     )
 
-def _compile_in_shards(ctx, build, inputs, parts, title):
+def _compile_in_shards(ctx, build, inputs, parts, bytecode, title):
     """Returns each shard's objects. A bundle that comes out the same is not compiled again."""
     root = ctx.attr.root[BuildRootInfo]
     stems = ["{}/shards/{}".format(ctx.label.name, number) for number in range(ctx.attr.shards)]
     bundles = [ctx.actions.declare_file(stem + ".bundle.tar") for stem in stems]
     objects = [ctx.actions.declare_file(stem + ".objects.tar") for stem in stems]
-    _record(ctx, build, inputs, parts, bundles, title)
+    _record(ctx, build, inputs, parts, bytecode, bundles, title)
     for number, (bundle, output) in enumerate(zip(bundles, objects)):
         run_step(
             ctx,
@@ -131,7 +133,7 @@ def _build(ctx):
 def _title(ctx):
     return ctx.attr.origin.removesuffix("/package.yaml")
 
-def _package(ctx, build, inputs, parts, objects, title):
+def _package(ctx, build, inputs, parts, bytecode, objects, title):
     """Returns the wheel's folder, or the archive of what `build.install` installed."""
     built = ctx.actions.declare_file(ctx.label.name + "/files.tar") if ctx.attr.install else ctx.actions.declare_directory(ctx.label.name + "/wheel")
     output, sources = built, parts.values()
@@ -151,12 +153,13 @@ def _package(ctx, build, inputs, parts, objects, title):
         ctx,
         ctx.attr._native,
         "build_parts" if parts else "files" if ctx.attr.install else "wheel",
-        {"build": build, "objects": paths_of(objects), "output": output.path} | ({"parts": paths_of(sources)} if parts else {}),
-        objects + sources,
+        {"build": build, "objects": paths_of(objects), "output": output.path} | ({"bytecode": bytecode and bytecode.path, "parts": paths_of(sources)} if parts else {}),
+        objects + sources + ([bytecode] if bytecode else []),
         [output],
         [inputs],
         memory_mb = ctx.attr.memory_mb,
         jobs = ctx.attr.record_jobs if objects else 1,
+        in_worker = False,
         mnemonic = "BuildFiles" if ctx.attr.install else "BuildWheel",
         progress_message = "Building " + title,
     )
@@ -176,8 +179,9 @@ def _native_build_impl(ctx):
         # Not even the name of a patch may reach the keys of the later actions.
         spec = build | {"source": {"archives": {}, "copies": {}, "edits": [], "origin": ctx.attr.origin, "patches": [], "root_folder": ""}}
         reads = ctx.attr.root[BuildRootInfo].files
-    objects = _compile_in_shards(ctx, spec, reads, parts, title) if ctx.attr.shards and sharded else []
-    built = _package(ctx, spec, reads, parts, objects, title)
+    bytecode = ctx.actions.declare_file(name + "/bytecode.tar.zst") if parts and ctx.attr.shards else None
+    objects = _compile_in_shards(ctx, spec, reads, parts, bytecode, title) if ctx.attr.shards and sharded else []
+    built = _package(ctx, spec, reads, parts, bytecode, objects, title)
     outputs = [built]
     if ctx.attr.source_in_image:
         outputs.append(ctx.actions.declare_file(name + "/source.tar"))

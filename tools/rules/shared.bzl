@@ -46,7 +46,7 @@ _PROGRAMS = {
     "step": "oci.steps.actions",
 }
 
-_WORKERS = {"http": "Fetch", "layer": "Layer", "oci": "Image"}
+_WORKERS = {"http": "Fetch", "layer": "Layer", "native": "Source", "oci": "Image"}
 
 # buildifier: disable=unnamed-macro
 def declare_shared_targets():

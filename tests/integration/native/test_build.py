@@ -18,9 +18,10 @@ from verlforge.archive.python_layout import PythonLayout
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import read_lock
+from verlforge.native import shim
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.pass_through.bundles import fill_bundles, record_skeleton
-from verlforge.native.pass_through.split import split_source
+from verlforge.native.pass_through.split import read_part, split_source
 from verlforge.native.pass_through.stand_ins import stand_in
 from verlforge.native.pass_through.wheel import build_parts, fill_wheel
 from verlforge.native.preflight.source import check_source
@@ -313,6 +314,7 @@ class SplitBuild(Build):
     def __init__(self, folder, patterns, must_match=True, **settings):
         super().__init__(folder, **settings)
         self.parts = [folder / f"{part}.tar.zst" for part in ("skeleton", "compiled", "python")]
+        self.bytecode = folder / "bytecode.tar.zst"
         patterns = passing.Patterns(patterns, must_match)
         split_source(passing.SplitSpec(self.spec.root, self.spec.source, patterns, *self.parts))
         source = specs.Source("package.yaml", {}, {}, [], [], "")
@@ -321,13 +323,18 @@ class SplitBuild(Build):
     def bundles(self):
         paths = [self.folder / f"{number}.bundle" for number in range(4)]
         recording = self.folder / "recording.tar"
-        record_skeleton(passing.RecordSkeletonSpec(self.spec, self.parts[0], recording))
+        record_skeleton(
+            passing.RecordSkeletonSpec(self.spec, self.parts[0], recording, self.bytecode)
+        )
         fill_bundles(passing.FillBundlesSpec("package.yaml", recording, self.parts[1], paths))
         return paths
 
     def wheel(self, objects=()):
         draft, output = self.folder / "draft", self.folder / "out"
-        build_parts(passing.BuildPartsSpec(self.spec, list(objects), draft, self.parts[:2]))
+        bytecode = self.bytecode if objects else None
+        build_parts(
+            passing.BuildPartsSpec(self.spec, list(objects), draft, self.parts[:2], bytecode)
+        )
         fill_wheel(passing.FillWheelSpec("package.yaml", draft, self.parts[2], output))
         [wheel] = output.glob("*.whl")
         return wheel
@@ -354,6 +361,16 @@ def test_pass_through_gives_the_same_bundles_and_wheel(tmp_path):
     for bundle in plain.bundles():
         assert bundle.read_bytes() == (split.folder / bundle.name).read_bytes()
     assert split.wheel(objects).read_bytes() == plain.wheel().read_bytes()
+
+
+def test_a_replay_gets_the_bytecode_of_the_roots_unchanged_modules(tmp_path):
+    touch = "touch /opt/conda/lib/python3.12/this.py && python3 -c 'import this, p'"
+    reused = f"test ${shim.MODE} = record || ls /tmp/bytecode/opt/conda/lib/*/*/pip/__init__*.pyc"
+    build = SplitBuild(tmp_path, ["*.c"], prepare=[reused, touch])
+    build.wheel(list(build.objects()))
+    paths = [entry.path for entry in read_part(build.bytecode)]
+    assert paths and all(path.startswith("bytecode/opt/conda/") for path in paths)
+    assert not [path for path in paths if "/python3.12/this." in path]
 
 
 def test_an_edit_changes_only_its_part_of_the_split_source(tmp_path):

@@ -1,6 +1,6 @@
 """The actions that build native packages."""
 
-from verlforge.core.action import run_action
+from verlforge.core.worker import run_steps
 from verlforge.native.pass_through.bundles import fill_bundles, record_skeleton
 from verlforge.native.pass_through.split import split_source
 from verlforge.native.pass_through.wheel import build_parts, fill_wheel
@@ -9,7 +9,7 @@ from verlforge.native.source import pack_source
 from verlforge.native.wheel import build_files, build_wheel
 
 if __name__ == "__main__":
-    run_action(
+    run_steps(
         record=record_build,
         wheel=build_wheel,
         files=build_files,

@@ -16,8 +16,8 @@ from verlforge.sandbox.trees import package_trees
 
 # Compilers write their working directory into what they make, so it never varies.
 BUILD = "/build"
-# Bytecode stays outside the source, so that a build cannot package it.
-_BYTECODE = "/tmp/bytecode"
+# Bytecode stays in this folder of /tmp, outside the source, so that a build cannot package it.
+BYTECODE = "bytecode"
 # A base's constraints may forbid the version being built, and its start-up script may probe GPUs.
 _NOT_INHERITED = ("PIP_", "BASH_ENV")
 
@@ -42,7 +42,7 @@ class BuildRoot:
         self.folder, self.tmp = self.scratch / "build", self.scratch / "tmp"
         self.tmp.mkdir()
         self.writer = TreeWriter(self.folder)
-        self._env = {**FIXED_ENVIRONMENT, "PYTHONPYCACHEPREFIX": _BYTECODE}
+        self._env = {**FIXED_ENVIRONMENT, "PYTHONPYCACHEPREFIX": f"/tmp/{BYTECODE}"}
         below = []
         if root.base:
             below.append(base_tree(store, root.base, self.layout))

@@ -32,6 +32,8 @@ class RecordSkeletonSpec:
     """Here and in `BuildPartsSpec`, its source has only an origin."""
     skeleton: Path
     output: Path
+    bytecode: Path
+    """Gets what the root's Python compiled of its own packages."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class FillBundlesSpec:
 class BuildPartsSpec(BuildSpec):
     parts: list[Path]
     """Outputs of the split. Each is unpacked over those before it."""
+    bytecode: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from verlforge.core.files import sha256_of, write_atomically
+from zlib_ng import zlib_ng
+
+from verlforge.archive.entry import read_chunks
+from verlforge.core.files import write_atomically
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # Each machine that shares the store adds a quick fingerprint of its own.
@@ -77,7 +80,14 @@ def _metadata(_: str, status: os.stat_result) -> object:
 
 
 def _content(path: str, status: os.stat_result) -> object:
-    return sha256_of(Path(path)) if stat.S_ISREG(status.st_mode) else ""
+    """A checksum is enough, since whoever can change a tree on purpose can change its seal too."""
+    if not stat.S_ISREG(status.st_mode):
+        return ""
+    checksum = 0
+    with open(path, "rb", buffering=0) as stream:
+        for chunk in read_chunks(stream):
+            checksum = zlib_ng.crc32(chunk, checksum)
+    return status.st_size, checksum
 
 
 def _fingerprint(tree: Path, describe: Callable[[str, os.stat_result], object]) -> bytes:

@@ -9,9 +9,10 @@ from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.native import shim
 from verlforge.native.build_root import BuildRoot
-from verlforge.native.pass_through.split import real_contents, unpack
+from verlforge.native.pass_through.split import real_contents, unpack, write_part
 from verlforge.native.pass_through.stand_ins import EXCLUDE_FIX, MARK, blaming_stand_ins
 from verlforge.native.record import bundle_entries, recorded_file, recorded_units, write_bundles
+from verlforge.native.root_bytecode import root_bytecode
 from verlforge.native.shard import blob_of, read_unit
 from verlforge.plan.pass_through_specs import FillBundlesSpec, RecordSkeletonSpec
 from verlforge.sandbox.store import Store
@@ -25,6 +26,7 @@ def record_skeleton(spec: RecordSkeletonSpec) -> None:
         with blaming_stand_ins():
             units = recorded_units(root, spec.build)
         write_tar(spec.output, bundle_entries(units, lambda name: recorded_file(root, name)))
+        write_part(spec.bytecode, root_bytecode(root))
 
 
 def fill_bundles(spec: FillBundlesSpec) -> None:

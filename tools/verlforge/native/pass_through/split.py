@@ -28,15 +28,17 @@ _PATCHED = 1
 
 def split_source(spec: SplitSpec) -> None:
     layers = read_spec(Root, spec.root)
-    if not spec.source.root_folder:  # Patching needs neither Python nor torch.
-        layers = replace(layers, packages=[p for p in layers.packages if p.path.suffix == ".deb"])
+    if not spec.source.root_folder:  # Only `patch` runs in the root, and it comes from a deb.
+        debs = [p for p in layers.packages if p.path.suffix == ".deb"]
+        needed = {"packages": debs} if spec.source.patches else {"packages": [], "base": None}
+        layers = replace(layers, **needed)
     with Store(load_settings()) as store:
         root = BuildRoot(store, layers, spec.source.origin)
         add_source(root, spec.source)
         matched = matching_files(root, spec.patterns)
-        _pack(spec.skeleton, _skeleton(root.folder, set(matched)))
+        write_part(spec.skeleton, _skeleton(root.folder, set(matched)))
         for output, endings in ((spec.compiled, COMPILED), (spec.python, PYTHON)):
-            _pack(output, _entries(root.folder, (n for n in matched if n.endswith(endings))))
+            write_part(output, _entries(root.folder, (n for n in matched if n.endswith(endings))))
 
 
 def matching_files(root: BuildRoot, patterns: Patterns) -> list[str]:
@@ -58,7 +60,7 @@ def matching_files(root: BuildRoot, patterns: Patterns) -> list[str]:
 
 def unpack(root: BuildRoot, parts: Iterable[Path]) -> None:
     for part in parts:
-        for entry in _read(part):
+        for entry in read_part(part):
             root.writer.write([entry])
             if entry.uid == _PATCHED:
                 os.utime(root.folder / entry.path, follow_symlinks=False)
@@ -66,7 +68,7 @@ def unpack(root: BuildRoot, parts: Iterable[Path]) -> None:
 
 def real_contents(part: Path) -> dict[bytes, bytes]:
     """Gives the content of each of the part's files by that of its stand-in."""
-    contents = ((entry.path, b"".join(entry.chunks)) for entry in _read(part))
+    contents = ((entry.path, b"".join(entry.chunks)) for entry in read_part(part))
     return {stand_in(path, content): content for path, content in contents}
 
 
@@ -94,12 +96,12 @@ def _skeleton(folder: Path, matched: set[str]) -> Iterator[Entry]:
             yield entry
 
 
-def _pack(output: Path, entries: Iterable[Entry]) -> None:
+def write_part(output: Path, entries: Iterable[Entry]) -> None:
     with zstandard.ZstdCompressor(level=1).stream_writer(output.open("wb")) as stream:
         for chunk in tar_chunks(entries):
             stream.write(chunk)
 
 
-def _read(part: Path) -> Iterator[Entry]:
+def read_part(part: Path) -> Iterator[Entry]:
     with part.open("rb") as stream:
         yield from tar_entries(decompressed(part.name, stream))

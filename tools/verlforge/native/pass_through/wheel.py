@@ -6,12 +6,13 @@ import zipfile
 from dataclasses import replace
 
 from verlforge.archive.entry import read_chunks
+from verlforge.archive.tree import TreeWriter
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import load_settings
 from verlforge.native import shim
 from verlforge.native.build_root import BuildRoot
 from verlforge.native.normal_wheel import replace_files
-from verlforge.native.pass_through.split import real_contents, unpack
+from verlforge.native.pass_through.split import read_part, real_contents, unpack
 from verlforge.native.pass_through.stand_ins import EXCLUDE_FIX, MARK, blaming_stand_ins
 from verlforge.native.wheel import link_or_compile, pack_files, pack_wheel
 from verlforge.plan.pass_through_specs import BuildPartsSpec, FillWheelSpec
@@ -31,6 +32,8 @@ def build_parts(spec: BuildPartsSpec) -> None:
     with Store(load_settings()) as store:
         root = BuildRoot(store, build.root, build.source.origin)
         unpack(root, spec.parts)
+        if spec.bytecode:
+            TreeWriter(root.tmp).write(read_part(spec.bytecode))
         with blaming_stand_ins():
             link_or_compile(root, build, spec.objects)
         (pack_files if build.install else pack_wheel)(root, spec.output)
