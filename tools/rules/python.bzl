@@ -53,10 +53,13 @@ case $top in /*) ;; *) top=$PWD/$top ;; esac
 top=$top/{workspace}
 unset PYTHONHOME PYTHONOPTIMIZE
 export PYTHONPATH={imports} PYTHONHASHSEED=0 PYTHONUTF8=1
-exec "$top"/{interpreter} -s -P -m {arguments} "$@"
+exec "$top"/{interpreter} {options}-s -P -m {arguments} "$@"
 """
 
-def _py_binary_impl(ctx):
+# Bazel clears the runfiles of bytecode whenever a plan changes, so a command keeps it beside them.
+_KEEP_BYTECODE = '-X pycache_prefix="${top%/*/*}/.bytecode" '
+
+def _runnable(ctx, options):
     info = _python_info(ctx)
     arguments = [ctx.attr.module] + [ctx.expand_location(text, ctx.attr.data) for text in ctx.attr.fixed_args]
     launcher = ctx.actions.declare_file(ctx.label.name)
@@ -64,6 +67,7 @@ def _py_binary_impl(ctx):
         arguments = " ".join([shell.quote(text) for text in arguments]),
         imports = ":".join(['"$top"/' + shell.quote(short_path) for _, short_path in info.imports.to_list()]),
         interpreter = shell.quote(ctx.file._interpreter.short_path),
+        options = options,
         workspace = shell.quote(ctx.workspace_name),
     ))
     runfiles = ctx.runfiles([ctx.file._interpreter] + ctx.files._runtime + ctx.files.data, transitive_files = info.files)
@@ -72,6 +76,12 @@ def _py_binary_impl(ctx):
         DefaultInfo(executable = launcher, runfiles = runfiles.merge_all([target[DefaultInfo].default_runfiles for target in ctx.attr.data])),
         RunEnvironmentInfo(env, ctx.attr.env_inherit),
     ]
+
+def _py_binary_impl(ctx):
+    return _runnable(ctx, _KEEP_BYTECODE)
+
+def _py_test_impl(ctx):
+    return _runnable(ctx, "")
 
 _BINARY_ATTRIBUTES = _LIBRARY_ATTRIBUTES | RUNTIME_ATTRIBUTES | {
     "data": attr.label_list(doc = "The targets that it reads or runs.", allow_files = True),
@@ -90,7 +100,7 @@ py_binary = rule(
 
 py_test = rule(
     doc = "A test that runs a Python module.",
-    implementation = _py_binary_impl,
+    implementation = _py_test_impl,
     attrs = _BINARY_ATTRIBUTES,
     test = True,
 )

@@ -14,6 +14,15 @@ from verlforge.core.host.settings import concealed
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.download.toolchain.install import installed, once
 
+# These are 20 times the JVM's defaults. Optimising code that is merely warm takes almost half of a
+# new server's CPU time, which the actions need. Hot code, such as hashing, is still optimised.
+_THRESHOLDS = {
+    "InvocationThreshold": 100_000,
+    "MinInvocationThreshold": 12_000,
+    "CompileThreshold": 300_000,
+    "BackEdgeThreshold": 800_000,
+}
+
 
 def launch() -> None:
     arguments = sys.argv[1:]
@@ -27,6 +36,7 @@ def launch() -> None:
         # Only this copy of Bazel's helper programs finds their libraries.
         [helpers] = prefix.glob("share/bazel/install/*/install_base_key")
         startup = [f"--install_base={helpers.parent}", f"--server_javabase={prefix}/lib/jvm"]
+        startup += [f"--host_jvm_args=-XX:Tier4{name}={n}" for name, n in _THRESHOLDS.items()]
     else:
         startup = []
     if arguments != ["--version"]:
