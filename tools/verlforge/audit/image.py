@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,12 +60,17 @@ class Image:
         assignments = (text.partition("=")[::2] for text in self.settings.get("Env") or [])
         return {"PATH": _DOCKERS_PATH, **dict(assignments)}
 
+    @property
+    def working_folder(self) -> str:
+        return posixpath.join("/", str(self.settings.get("WorkingDir") or ""))
+
     def run(
-        self, command: Sequence[str], given: Mapping[str, str]
+        self, command: Sequence[str], given: Mapping[str, str], seconds: float = 0
     ) -> tuple[process.Result, Callable[[str], str]]:
         """Runs as an unknown user, on a read-only root and with no network.
 
-        It also returns a function that reads a file of WORK, as the command left it.
+        It also returns a function that reads a file of WORK, as the command left it. With
+        `seconds`, the command is killed after that time.
         """
 
         def read(name: str) -> str:
@@ -77,4 +83,7 @@ class Image:
             (work / name).write_text(text, errors="surrogateescape")
         env, mounts = {"HOME": "/tmp", **self.env}, [Mount(tmp, "/tmp", writable=True)]
         sandbox = Sandbox(self.trees, env, mounts, "/tmp", _UID, _UID, read_only=True)
+        if seconds:
+            watchdog = f"(command -p sleep {seconds:.0f} && kill -9 $$) > /dev/null 2>&1 &"
+            command = ["/bin/sh", "-c", f'{watchdog} exec "$@"', "verlforge", *command]
         return sandbox.run(command), read

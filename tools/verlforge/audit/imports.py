@@ -2,13 +2,18 @@
 
 import posixpath
 import stat
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
+from weakref import WeakKeyDictionary
 
+from verlforge.audit.blame import frames_in_packages
 from verlforge.audit.files import Files
 from verlforge.audit.finding import Finding, Note, Result, some
+from verlforge.audit.jobs import Job, Outcome, logging_loader, run_jobs
+from verlforge.audit.optional import is_named_after, lacks_a_stranger, lacks_an_extra
+from verlforge.audit.programs import first_python
 from verlforge.audit.python import NEEDS_DRIVER, Distribution, Python
 from verlforge.audit.subject import Subject
 
@@ -17,45 +22,64 @@ _STRAY = frozenset(
     {"benchmark", "benchmarks", "conftest", "doc", "docs", "example", "examples", "scripts"}
     | {"setup", "test", "testing", "tests", "tools"}
 )
-_LONGEST_MESSAGE = 300
+IMPORT_SECONDS = 300
+_STANDARD = ("bz2", "ctypes", "lzma", "sqlite3", "ssl", "zlib")
+"""These load libraries too, so the order of imports can matter to them."""
+_SURVEYS: WeakKeyDictionary[Python, dict[str, Outcome]] = WeakKeyDictionary()
+_SURVEYING = threading.Lock()
 
 
 def check_imports(subject: Subject) -> Iterator[Result]:
     if not (python := subject.python):
-        yield Note(
-            "imports", "", "Python, because there is none on PATH, or the image has no shell"
-        )
+        why = "there is none on PATH, or the image has no shell"
+        if (first := first_python(subject.image)) and subject.image.files.on_host("/bin/sh"):
+            why = f"{first} is broken, as the `python` check reports"
+        yield Note("imports", "", f"Python, because {why}")
         return
     yield from _check_permissions(subject, python)
-    files = subject.image.files
-    owners = {m: d for d in python.installed.values() for m in top_level(d, files, python)}
-    torch = python.installed.get("torch")
-    after_torch = [m for m, d in owners.items() if d != torch and torch in python.needed_by(d.name)]
-    requests = [
-        {"first": [], "modules": sorted(owners.keys() - set(after_torch))},
-        {"first": ["torch"] * bool(after_torch), "modules": sorted(after_torch)},
-    ]
-    with ThreadPoolExecutor() as pool:
-        answers = [a for part in pool.map(python.ask, ["imports"] * 2, requests) for a in part]
+    files, outcomes = subject.image.files, survey(subject, python)
+    owners = _owners(files, python)
     # One fault may stop many imports. It is reported once, at the file that raised it.
-    faults: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for answer in answers:
-        module, owner = answer["module"], owners[answer["module"]]
-        if NEEDS_DRIVER.search(answer["causes"]):
+    faults: dict[tuple[str, str, str], dict[str, bool]] = defaultdict(dict)
+    for module, owner in owners.items():
+        if not (outcome := outcomes[module]).error:
+            continue
+        if NEEDS_DRIVER.search(outcome.causes):
             yield Note("imports", owner.name, f"`import {module}`, which needs a GPU or its driver")
             continue
-        in_packages = [frame for frame in answer["frames"] if _in_distribution(subject, frame)]
-        file = in_packages[-1] if in_packages else owner.info
-        package = subject.packages.name_of(file) if in_packages else owner.name
-        faults[package, file, " ".join(answer["error"].split())[:_LONGEST_MESSAGE]].append(module)
+        working = [m for m, d in owners.items() if d is owner and not outcomes[m].error]
+        is_second = bool(working) and not is_named_after(module, owner)
+        is_second = is_second and lacks_a_stranger(outcome, owner, python, files)
+        has_main = any(is_named_after(other, owner) for other in working)
+        if is_second and (has_main or lacks_an_extra(outcome, owner, python, files)):
+            text = f"`import {module}`, which needs {outcome.missing or 'an extra'}"
+            yield Note("imports", owner.name, text, optional=True)
+            continue
+        package, file = [(owner.name, owner.info), *frames_in_packages(subject, outcome)][-1]
+        faults[package, file, outcome.message][module] = is_second
     for (package, file, error), modules in faults.items():
+        cause = f"importing {some(modules)} fails: {error}"
         fix = f"pin {package} and its dependencies to compatible versions, or add what is missing."
-        yield Finding("imports", package, file, f"importing {some(modules)} fails: {error}", fix)
+        yield Finding("imports", package, file, cause, fix, doubtful=all(modules.values()))
 
 
-def _in_distribution(subject: Subject, path: str) -> bool:
-    package = subject.packages.of(path)
-    return bool(package and package.kind == "python")
+def _owners(files: Files, python: Python) -> dict[str, Distribution]:
+    return {m: d for d in python.installed.values() for m in top_level(d, files, python)}
+
+
+def survey(subject: Subject, python: Python) -> dict[str, Outcome]:
+    """Imports each top-level package in a process of its own. Checks share the one result."""
+    with _SURVEYING:
+        if python not in _SURVEYS:
+            torch = python.installed.get("torch")
+            jobs = {module: Job(f"import {module}", IMPORT_SECONDS) for module in _STANDARD}
+            for module, owner in sorted(_owners(subject.image.files, python).items()):
+                first = ("torch",) * (torch in python.needed_by(owner.name))
+                jobs[module] = Job(f"__import__({module!r})", IMPORT_SECONDS, first)
+            env = logging_loader("scopes")
+            outcomes = run_jobs(subject.image, python.executable, list(jobs.values()), env)
+            _SURVEYS[python] = dict(zip(jobs, outcomes, strict=True))
+        return _SURVEYS[python]
 
 
 def top_level(distribution: Distribution, files: Files, python: Python) -> list[str]:

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import importlib
 import importlib.machinery
@@ -65,23 +64,6 @@ def describe(_: Any) -> None:
         suffixes=importlib.machinery.EXTENSION_SUFFIXES,
         markers={**markers, "implementation_version": version},
     )
-
-
-def imports(request: Any) -> None:
-    """Imports `first`, and then each module in a forked process of its own."""
-    for name in request["first"]:
-        with contextlib.suppress(Exception):
-            importlib.import_module(name)
-    for name in request["modules"]:
-
-        def attempt(name: str = name) -> None:
-            try:
-                importlib.import_module(name)
-            except BaseException as error:
-                _answer(module=name, **_described(error))
-
-        if death := _in_child(attempt):
-            _answer(module=name, error=death, causes="", frames=[], missing=None)
 
 
 def _is_namespace(name: str) -> bool:
@@ -153,7 +135,7 @@ def names(request: Any) -> None:
 if __name__ == "__main__":
     sys.path[:] = [folder for folder in sys.path if folder != str(_FOLDER)]
     del sys.argv[1:]  # Some modules read the command line when they are imported.
-    _MODES = {"describe": describe, "imports": imports, "names": names}
+    _MODES = {"describe": describe, "names": names}
     _MODES[_MODE](json.loads((_FOLDER / "request.json").read_text()))
     _answer(done=True)
     os._exit(0)  # A thread that an import left behind must not keep us here.

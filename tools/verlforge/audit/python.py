@@ -17,11 +17,13 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from verlforge.audit import programs
 from verlforge.audit.files import Files
 from verlforge.audit.image import WORK, Image
 from verlforge.core.errors import UserError
 
 _PROBE = Path(__file__).with_name("probe.py")
+_START_SECONDS = 120
 NEEDS_DRIVER = re.compile(
     r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so|/dev/kfd|rocminfo|NVML Shared Library"
     r"|no NVIDIA driver|No (CUDA|HIP) GPUs|no (CUDA|ROCm)-capable device|\b0 active drivers"
@@ -62,11 +64,17 @@ class Python:
 
     @classmethod
     def of(cls, image: Image, program: str = "") -> Python | None:
-        """Returns the image's Python, which by default is the first on its PATH."""
-        folders = image.env["PATH"].split(":")
-        paths = (f"{folder}/{name}" for folder in folders for name in ("python3", "python"))
-        program = program or next(filter(image.files.on_host, paths), "")
-        return cls(image, program) if program and image.files.on_host("/bin/sh") else None
+        """Returns the image's Python, which by default is the first on its PATH.
+
+        If that one is broken, there is none, and the `python` check says why.
+        """
+        if not image.files.on_host("/bin/sh"):
+            return None
+        if program:
+            return cls(image, program)
+        program = programs.first_python(image)
+        is_broken = not program or programs.fault_of(image, program) or start_error(image, program)
+        return None if is_broken else cls(image, program)
 
     def ask(self, mode: str, request: Any) -> list[dict[str, Any]]:
         given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
@@ -91,6 +99,15 @@ class Python:
             others = (self.installed[other] for other in names if other in self.installed)
             found += [other for other in dict.fromkeys(others) if other not in found]
         return found
+
+
+def start_error(image: Image, program: str) -> str:
+    """Returns why a Python does not start, or an empty string if it does."""
+    script = f'exec "$0" -c "import os" > {WORK}/log 2>&1'
+    result, read = image.run(["/bin/sh", "-c", script, program], {}, _START_SECONDS)
+    said = re.findall(r"(?m)^(?:Fatal Python error|\w*Error): .*", log := read("log"))
+    last = said[:2] or log.strip().splitlines()[-1:] or [f"it exits with status {result.status}"]
+    return "; ".join(last) if result.status else ""
 
 
 def _distributions(files: Files, site: str) -> Iterator[Distribution]:
