@@ -52,15 +52,18 @@ def test_the_commands_of_ray_and_tensorboard_do_not_start(image):
     lab = image(with_ray)
     ray, tensorboard = lab.report("commands").findings
     assert ray.package == "ray" and "is not a valid Sentinel" in ray.cause
-    assert "click 8.3.0" in ray.fix or "ray 2.49.2" in ray.fix
+    assert "click 8.3.0" in ray.fix
     assert "No module named 'pkg_resources'" in tensorboard.cause
     assert "setuptools<82" in tensorboard.fix
     assert is_clean(image(with_ray, ["click", "tensorboard"]).report("commands"))
 
 
 def test_rays_agent_does_not_load_beside_an_old_opentelemetry_proto(image):
-    found = image(with_ray).report("smoke", smoke_calls=[{"name": "ray-init", "skip": True}])
-    [finding] = found.findings
+    found = image(with_ray).report("smoke")
+    [finding] = [each for each in found.findings if "ray-agent" in each.cause]
+    # On a busy machine, Ray may give up before its agent has logged the error.
+    [start] = [each for each in [*found.findings, *found.warnings] if "ray-init" in each.cause]
+    assert start.doubtful or "Descriptors cannot be created" in start.cause
     assert "ray-agent fails: TypeError: Descriptors cannot be created" in finding.cause
     assert "opentelemetry-proto 1.11.1" in finding.fix
     assert image(with_ray, ["opentelemetry-proto"]).report("smoke").findings == []
@@ -92,7 +95,7 @@ def test_pyarrow_loads_a_libstdcxx_that_is_too_old_for_condas_icu(image):
     lab = image(only("pyarrow"))
     assert lab.findings("imports") == []
     [finding] = lab.report("import-order").findings
-    assert finding.package == "libstdc++6" or "libstdc++" in finding.file
+    assert finding.package == "libstdc++6"
     assert "fails after `import pyarrow`" in finding.cause and "not found" in finding.cause
     lab.env["LD_PRELOAD"] = finding.fix.removeprefix("set LD_PRELOAD=").split()[0]
     assert is_clean(lab.report("import-order"))

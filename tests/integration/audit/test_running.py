@@ -22,14 +22,15 @@ def trees(shared_store):
 def lab(shared_store, trees):
     lab = Lab(shared_store, trees)
     # The root's own packages are then not checked, which saves time.
-    lab.write({"/venv/pyvenv.cfg": "home = /opt/conda/bin\n", "/venv/bin/activate": ""})
+    settings = "home = /opt/conda/bin\ninclude-system-site-packages = false\n"
+    lab.write({"/venv/pyvenv.cfg": settings, "/venv/bin/activate": ""})
     (lab.top / "venv/bin/python").symlink_to(PYTHON)
     return lab
 
 
 @pytest.fixture
 def report(shared_store, trees, lab):
-    """Audits with only the virtual environment on PATH, and more keys in the configuration."""
+    """Audits with the virtual environment first on PATH, and more keys in the configuration."""
 
     def report(check, config=(), program="", **settings):
         env = {**lab.env, "PATH": f"/venv/bin:{lab.env['PATH']}"}
@@ -143,6 +144,7 @@ class TestCommands:
         sources = {
             "loads": "import pkg_resources",
             "lazy": "def main(): from json import gone",
+            "dated": "raise ImportError('lib>=2 is required. Try: pip install lib -U')",
             "renamed": "def run(): pass",
             "helps": "import argparse\ndef main():\n  p = argparse.ArgumentParser()\n"
             "  p.add_argument('-a', help='100%'); p.parse_args()",
@@ -160,8 +162,10 @@ class TestCommands:
     def test_what_a_healthy_command_may_do_is_no_finding(self, lab, report):
         sources = {
             "usage": "def main(): return 2",
+            "killall": "def main(): import gone",
             "gpu": "import ctypes; ctypes.CDLL('libcuda.so.1')",
             "extra": "import yaml",
+            "device": "raise RuntimeError('Found no device.')",
             "advises": "raise ImportError('Run pip install advises[cli].')",
             "reads": "import sys\ndef main(): open(sys.argv[1])",
         }
@@ -169,7 +173,10 @@ class TestCommands:
             commands = {name: f"{name}:main"}
             install(lab, name, {f"{name}.py": source}, ["PyYAML; extra == 'cli'"], commands)
         found = report("commands")
-        assert (found.findings, [each.package for each in found.warnings]) == ([], ["reads"])
+        assert (found.findings, [each.package for each in found.warnings]) == (
+            [],
+            ["device", "reads"],
+        )
         assert notes(found) == [
             "`advises`, which needs an extra",
             "`extra`, which needs yaml",

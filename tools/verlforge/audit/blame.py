@@ -17,7 +17,8 @@ def versions_fix(subject: Subject, outcome: Outcome, names: Sequence[str]) -> st
     """Returns a fix that names `names` and the last distributions that the error passed through."""
     installed = subject.python.installed if subject.python else {}
     passed = [name for name, _ in frames_in_packages(subject, outcome)]
-    involved = list(dict.fromkeys([*names[:1], *reversed(passed), *names]))[:3]
+    handled = filter(installed.__contains__, map(subject.packages.name_of, outcome.handled))
+    involved = list(dict.fromkeys([*names[:1], *reversed(passed), *handled, *names]))[:3]
     versions = some(f"{name} {installed[name].version}" for name in involved if name in installed)
     if outcome.missing == "pkg_resources":
         return f"install setuptools<82, which still has pkg_resources, or upgrade {versions}."

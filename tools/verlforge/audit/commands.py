@@ -33,6 +33,8 @@ _MISMATCH = frozenset({"ImportError", "NameError", "SyntaxError"})
 _MISMATCH_TEXT = re.compile(
     r"AttributeError: (?!'NoneType')|TypeError: .*(unexpected keyword|positional argument)"
 )
+# These may ignore --help and act, which would end the commands that run beside them.
+_ONLY_LOADED = re.compile(r"kill|stop|clean|purge")
 _PARSER = re.compile(r"/(argparse\.py|click/|typer/)")
 
 
@@ -132,13 +134,14 @@ def _job(command: _Command, subject: Subject, python: Python) -> Job:
             "audit_stage = 'load'",
             f"main = operator.attrgetter({command.function!r})({load})",
         ]
-    lines += ["audit_stage = 'help'"]
     if script:
-        lines += [f"runpy.run_path({script!r}, run_name='__main__')"]
+        start = f"runpy.run_path({script!r}, run_name='__main__')"
     elif command.function:
-        lines += ["main()"]
+        start = "main()"
     else:
-        lines += [f"runpy.run_module({command.module!r}, run_name='__main__', alter_sys=True)"]
+        start = f"runpy.run_module({command.module!r}, run_name='__main__', alter_sys=True)"
+    if not _ONLY_LOADED.search(command.name):
+        lines += ["audit_stage = 'help'", start]
     needed = python.needed_by(command.owner.name) if command.owner else []
     first = ("torch",) * any(each.name == "torch" for each in needed)
     return Job("\n".join(lines), _SECONDS, first, proxy=True)
@@ -174,7 +177,8 @@ def _judge(
         frames = frames_in_packages(subject, outcome)
         own = [file for name, file in frames if name == package] or [f for _, f in frames]
         file = own[-1] if own else command.script or (command.owner and command.owner.info)
-        cause = f"{some(f'`{each.name} --help`' for each, *_ in failed)} fails: {message}"
+        names = some(f"`{each.name} --help`" for each, *_ in failed)
+        cause = f"running {names} fails: {message}"
         fix = versions_fix(subject, outcome, [package])
         if "NameError" in outcome.kinds and _has_extras(command.owner):
             fix = f"install the extra of {package} that this file imports from, or upgrade it."

@@ -63,9 +63,8 @@ class _Search:
         for module in modules:
             for path in imported[module].libraries:
                 self._loaders[path].append(module)
-            for path in {self._files.resolve(each) for each in imported[module].made_global}:
-                if path:
-                    self._sharers[path].append(module)
+            for path in filter(None, set(map(self._files.resolve, imported[module].made_global))):
+                self._sharers[path].append(module)
 
     def results(self) -> Iterator[Result]:
         by_first: dict[str, dict[str, _Suspect]] = defaultdict(dict)
@@ -114,7 +113,8 @@ class _Search:
         offered = {name for path in self._sharers for name in self._symbols(path).functions}
         rivals = {p: both for p in self._loaders if (both := offered & self._symbols(p).functions)}
         for library in sorted(self._sharers, key=lambda path: (not _STUB.search(path), path)):
-            first, seconds = self._sharers[library][0], {}
+            first = self._sharers[library][0]
+            seconds: dict[str, str] = {}
             for rival in sorted(rivals.keys() - self._loads[first]):
                 if rivals[rival] & self._symbols(library).functions:
                     others = (m for m in self._loaders[rival] if library not in self._loads[m])
@@ -171,5 +171,5 @@ class _Search:
     def _loading(self, library: str) -> str:
         """Returns code that loads it as its package does, or else as Python loads an extension."""
         if library in self._loaders:
-            return f"import {self._loaders[library][0]}"
+            return _importing(self._loaders[library][0]).code
         return f"import ctypes; ctypes.CDLL({library!r})"

@@ -21,6 +21,9 @@ _NO_GPU = re.compile(
     r"|cudaErrorInsufficientDriver|hipErrorNoDevice|No accelerator"
 )
 _FAULTS_OF_CODE = frozenset({"AttributeError", "ImportError", "NameError", "TypeError"})
+_COMPLAINTS = frozenset({"AssertionError", "RuntimeError", "ValueError"})
+_ABOUT_GPUS = re.compile(r"(?i)cuda|gpu|rocm|\bhip|device")
+_CONFINED = re.compile("Read-only file system|uid not found|is unreachable|in name resolution")
 AS_A_USER = {"USER": "user", "LOGNAME": "user", "OMP_NUM_THREADS": "1"}
 """Variables for checks other than `imports`, which alone reports what an unknown user breaks."""
 
@@ -45,6 +48,8 @@ class Outcome:
     """The exception's class and its bases."""
     causes: str = ""
     frames: Sequence[str] = ()
+    handled: Sequence[str] = ()
+    """The files of the classes that the failing function worked with."""
     missing: str = ""
     """A module that was not found, even if the code then raised another error."""
     timed_out: bool = False
@@ -74,9 +79,10 @@ class Outcome:
 
     @property
     def blames_sandbox(self) -> bool:
-        """Whether a container with a network, a writable root and more memory might not fail."""
-        signs = "Read-only file system|uid not found|Network is unreachable|in name resolution"
-        return self.needs_network or bool(re.search(signs, self.causes)) or "SIGKILL" in self.error
+        """Whether a container with a GPU, a network, a writable root or more memory may pass."""
+        wants_gpu = _COMPLAINTS.intersection(self.kinds) and _ABOUT_GPUS.search(self.error)
+        is_confined = _CONFINED.search(self.causes) or "SIGKILL" in self.error
+        return bool(self.needs_network or wants_gpu or is_confined)
 
 
 def run_jobs(

@@ -25,6 +25,16 @@ _LOADER_LOG = _FOLDER / f"loader.{os.getpid()}"
 _LONGEST_TEXT = 4000
 
 
+def _handled(error: BaseException) -> list[str]:
+    """Returns the files that define the classes of what the failing function had in its hands."""
+    frame = list(traceback.walk_tb(error.__traceback__))[-1][0]
+    values = [] if frame.f_locals is frame.f_globals else list(frame.f_locals.values())
+    classes = (value if issubclass(type(value), type) else type(value) for value in values)
+    modules = (sys.modules.get(str(vars(each).get("__module__"))) for each in classes)
+    plain = (module for module in modules if type(module) is types.ModuleType)
+    return [str(vars(module).get("__file__")) for module in plain]
+
+
 def _described(error: BaseException) -> dict[str, Any]:
     """Returns the error's text, where it was raised, and what its causes say."""
     chain: list[BaseException] = [error]
@@ -37,6 +47,7 @@ def _described(error: BaseException) -> dict[str, Any]:
         "kinds": [kind.__name__ for kind in type(error).__mro__],
         "causes": " ".join(map(str, chain)),
         "frames": [name for name in frames if name.startswith("/") and name != __file__],
+        "handled": _handled(error),
         "missing": next(filter(None, absent), ""),
     }
 
@@ -99,8 +110,9 @@ class _Child:
         if not self._pid:
             try:
                 _work(job, self._folder, self.proxy.getsockname()[1], made_global)
-            finally:
                 os._exit(0)
+            finally:
+                os._exit(1)
 
     def refuse(self) -> None:
         with contextlib.suppress(OSError), self.proxy.accept()[0] as client:

@@ -56,8 +56,7 @@ def check_smoke(subject: Subject) -> Iterator[Result]:
             due.append(call)
         elif call in own:
             yield Note("smoke", "", f"the call {call.name}, because the image lacks {some(absent)}")
-    firsts = (_TORCH * (call not in own and "torch" in _names(call)) for call in due)
-    jobs = [Job(c.code, c.seconds, first, proxy=True) for c, first in zip(due, firsts, strict=True)]
+    jobs = [Job(c.code, c.seconds, () if c in own else _first(c), proxy=True) for c in due]
     outcomes = run_jobs(subject.image, python.executable, jobs, AS_A_USER)
     for call, outcome in zip(due, outcomes, strict=True):
         if outcome.error and not outcome.exited_well:
@@ -67,6 +66,10 @@ def check_smoke(subject: Subject) -> Iterator[Result]:
 def _names(call: SmokeCall) -> list[str]:
     requirements = map(Requirement, call.packages)
     return [canonicalize_name(requirement.name) for requirement in requirements]
+
+
+def _first(call: SmokeCall) -> tuple[str, ...]:
+    return _TORCH if {"torch", "transformers"} & set(_names(call)) else ()
 
 
 def _has(python: Python, text: str) -> bool:

@@ -7,7 +7,7 @@ smoke_calls:
     packages: [ray>=2]
     seconds: 180
     code: |
-      import glob, os, re
+      import glob, os, re, time
       os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
       import ray
       FAULTS = "AttributeError|ImportError|ModuleNotFoundError|NameError|TypeError|VersionError"
@@ -17,6 +17,14 @@ smoke_calls:
               include_dashboard=False, _node_ip_address="127.0.0.1", _temp_dir="/tmp/ray",
           )
           assert ray.get(ray.remote(lambda x: x + 1).remote(1), timeout=90) == 2
+          # A task can end before the agent has started, and the node dies with its agent.
+          for _ in range(200):
+              logs = glob.glob("/tmp/ray/session_2*/logs/dashboard_agent.log")
+              said = "".join(open(log, errors="replace").read() for log in logs)
+              assert "working abnormally" not in said, "its agent has stopped"
+              if re.search(r"Loaded \d+ modules", said):
+                  break
+              time.sleep(0.1)
       except Exception as error:
           # The driver sees only that the node is gone. The cause is in an agent's log.
           for log in glob.glob("/tmp/ray/session_2*/logs/*agent*"):
@@ -35,6 +43,13 @@ smoke_calls:
       from ray.dashboard import utils
       utils.get_all_modules(utils.DashboardAgentModule)
 
+  - name: verl-trainer
+    packages: [verl>=0.4, torch]
+    code: |
+      import torch, verl, verl.trainer.main_ppo
+      batch = verl.DataProto.from_dict({"a": torch.ones(4, 2)})
+      assert len(verl.DataProto.concat(batch.chunk(2))) == 4
+
   - name: transformers-model
     packages: [transformers>=4.30, torch>=2]
     code: |
@@ -51,7 +66,7 @@ smoke_calls:
           model.generate(tokens, max_new_tokens=2, do_sample=False)
 
   - name: transformers-chat
-    packages: [transformers>=4.35, tokenizers, jinja2, torch]
+    packages: [transformers>=4.35, tokenizers, jinja2]
     code: |
       import tokenizers, transformers
       model = tokenizers.models.WordLevel({"a": 0}, unk_token="a")
@@ -97,7 +112,7 @@ smoke_calls:
       os.environ.update(HF_HOME=os.getcwd(), HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
       import datasets
       datasets.Dataset.from_dict({"a": [1, 2]}).to_parquet("rows.parquet")
-      rows = datasets.Dataset.from_parquet("rows.parquet", cache_dir="cache")
+      rows = datasets.load_dataset("parquet", data_files="rows.parquet", cache_dir="cache")["train"]
       assert rows.map(lambda row: {"a": row["a"] + 1}).with_format("numpy")[:]["a"].sum() == 5
 
   - name: numpy
@@ -125,6 +140,29 @@ smoke_calls:
     code: |
       import numba, numpy
       assert numba.njit(lambda values: values[0] + 1)(numpy.ones(1)) == 2
+
+  - name: scikit-learn
+    packages: [scikit-learn]
+    code: |
+      import sklearn.cluster, sklearn.linear_model
+      sklearn.linear_model.LogisticRegression().fit([[0.0], [1.0]], [0, 1])
+      sklearn.cluster.KMeans(1, n_init=1).fit([[0.0], [1.0]])
+
+  - name: matplotlib
+    packages: [matplotlib]
+    code: |
+      import matplotlib.figure
+      figure = matplotlib.figure.Figure()
+      figure.subplots().plot([0, 1])
+      figure.savefig("plot.png")
+
+  - name: pillow
+    packages: [pillow]
+    code: |
+      import PIL.Image
+      for name in ("a.png", "a.jpg"):
+          PIL.Image.new("RGB", (2, 2)).save(name)
+          PIL.Image.open(name).load()
 
   - name: tokenizers
     packages: [tokenizers>=0.13]
@@ -160,6 +198,24 @@ smoke_calls:
       asyncio.run(app(scope, receive, send))
       assert sent[0]["status"] == 200, sent
       app.openapi()
+
+  - name: uvicorn
+    packages: [uvicorn]
+    code: |
+      import uvicorn
+      async def app(scope, receive, send):
+          pass
+      uvicorn.Config(app).load()
+
+  - name: aiohttp
+    packages: [aiohttp>=3]
+    code: |
+      import asyncio, aiohttp.test_utils, aiohttp.web
+      async def main():
+          server = aiohttp.test_utils.TestServer(aiohttp.web.Application(), host="127.0.0.1")
+          async with server, aiohttp.ClientSession() as session:
+              assert (await session.get(server.make_url("/"))).status == 404
+      asyncio.run(main())
 
   - name: grpc
     packages: [grpcio, protobuf]
