@@ -1,11 +1,11 @@
 """//tools:audit on images in each form, made here with the standard library."""
 
-import gzip
-import hashlib
 import json
 import os
+import re
 import subprocess
 import tarfile
+from xml.etree import ElementTree
 
 import pytest
 import zstandard
@@ -13,6 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import packages
+from support.archives import layout, saved, write
+from support.services import registry
 from verlforge.audit.reader import open_image
 from verlforge.core.errors import UserError
 from verlforge.core.host.settings import HostSettings
@@ -29,64 +31,23 @@ CLEAN = [
 LEAKY = [*CLEAN, {"root/.netrc": b"machine m password hunter22"}, {"root/.wh..netrc": b""}]
 
 
-def digest(content):
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
-def configuration(layers, **fields):
-    rootfs = {"diff_ids": [digest(packages.tar(layer)) for layer in layers]}
-    return json.dumps({"os": "linux", "architecture": "amd64", "rootfs": rootfs, **fields}).encode()
-
-
-def layout(layers, compress=gzip.compress, **fields):
-    """As BuildKit writes it: an index inside the index, with other platforms."""
-    files = {}
-
-    def blob(content):
-        content = content if isinstance(content, bytes) else json.dumps(content).encode()
-        files["blobs/" + digest(content).replace(":", "/")] = content
-        return {"digest": digest(content), "size": len(content)}
-
-    blobs = [blob(compress(packages.tar(layer))) for layer in layers]
-    manifest = blob({"config": blob(configuration(layers, **fields)), "layers": blobs})
-    absent = {"digest": digest(b""), "platform": {"architecture": "arm64"}}
-    index = {"manifests": [blob({"manifests": [absent, manifest]})]}
-    return {**files, "index.json": json.dumps(index).encode()}
-
-
-def saved(**images):
-    files, manifest = {}, []
-    for name, layers in images.items():
-        own = {
-            f"{name}{number}/layer.tar": packages.tar(layer) for number, layer in enumerate(layers)
-        }
-        files |= {**own, f"{name}.json": configuration(layers)}
-        manifest.append({"Config": f"{name}.json", "RepoTags": [name], "Layers": list(own)})
-    return {**files, "manifest.json": json.dumps(manifest).encode()}
-
-
-def write(path, files):
-    if path.suffix:
-        path.write_bytes(packages.tar(files, "gz" * (path.suffix == ".tgz")))
-    else:
-        for name, content in files.items():
-            (path / name).parent.mkdir(parents=True, exist_ok=True)
-            (path / name).write_bytes(content)
-    return path.name
-
-
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, server):
     def command(status, *arguments):
         env = os.environ | {
             "BUILD_WORKING_DIRECTORY": str(tmp_path),
             "VERLFORGE_CACHE": str(tmp_path / "cache"),
+            # No test may reach this machine's Docker, or a registry.
+            "DOCKER_HOST": f"unix://{tmp_path}/no-docker",
+            "DOCKER_CONFIG": str(tmp_path),
+            **dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], server.url),
         }
         program = os.environ["AUDIT"]
         done = subprocess.run([program, *arguments], env=env, capture_output=True, text=True)
         assert done.returncode == status and "Traceback" not in done.stderr, (
             done.stdout + done.stderr
         )
+        command.progress = done.stderr
         return done.stdout if status < 2 else done.stderr
 
     return command
@@ -161,6 +122,59 @@ def test_space_and_differences_are_told_by_package(command, tmp_path):
     found = json.loads(command(0, new, f"--diff={old}", "--json"))
     assert found["packages"] == {"deb tool": ["1", "2"]} and found["files"]["tool"] == ["/tool"]
     assert len(found["new_layers"]) == 1 and found["settings"] == {"Env HF_TOKEN": [None, "***"]}
+
+
+def test_a_prefix_may_name_the_form_and_the_image(command, tmp_path):
+    two = write(tmp_path / "two.tar", saved(good=CLEAN, bad=LEAKY))
+    command(1, f"docker-archive:{two}:bad")
+    assert "Changed files: 0" in command(
+        0, f"oci:{write(tmp_path / 'one', layout(CLEAN))}", f"--diff=docker-archive:{two}:good"
+    )
+
+
+def test_progress_goes_to_stderr_and_the_files_hold_the_finding(command, tmp_path):
+    name = write(tmp_path / "image", layout(LEAKY))
+    assert json.loads(command(1, name, "--json", "--junit=j.xml", "--sarif=s.json"))["findings"]
+    assert "Unpacking" in command.progress and "] leaks: " in command.progress
+    [failure] = ElementTree.parse(tmp_path / "j.xml").iter("failure")
+    [result] = json.loads((tmp_path / "s.json").read_text())["runs"][0]["results"]
+    assert "/root/.netrc" in failure.text and result["message"]["text"] == failure.text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--junit=no/j.xml", "there is no folder no"),
+        ("--sarif=.", ". is a folder"),
+        ("--sarif=a --junit=./a", "different files"),
+        ("--sarif=a --space", "run no checks"),
+        ("--diff=old.tar", "old.tar: No such file"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_any_work(command, tmp_path, options, cause):
+    error = command(2, write(tmp_path / "image", layout(CLEAN)), *options.split())
+    assert cause in error and "Unpacking" not in error
+
+
+def test_a_registrys_layers_are_downloaded_once(command, tmp_path):
+    def downloads():
+        return re.findall(r"Downloading \w+\.tar", command.progress)
+
+    with registry() as host:
+        for tag, layers in {"old": CLEAN, "new": LEAKY}.items():
+            write(tmp_path / "image.tar", saved(one=layers))
+            push = [os.environ["CRANE"], "push", tmp_path / "image.tar", f"{host}/team/a:{tag}"]
+            subprocess.run(push, check=True, capture_output=True)
+        command(0, f"{host}/team/a:old")
+        assert len(downloads()) == 1
+        assert "/root/.netrc" in command(1, f"docker://{host}/team/a:new")
+        assert len(downloads()) == 2
+        assert "New layers: 2" in command(0, f"{host}/team/a:new", f"--diff={host}/team/a:old")
+        assert downloads() == [] and "Unpacking" not in command.progress
+        error = command(2, f"{host}/team/a:absent")
+        assert f"cannot read {host}/team/a:absent" in error and "not a file either" in error
+        error = command(2, f"docker-daemon:{host}/team/a:old")
+        assert "the local Docker cannot find" in error and "Asking the registry" not in error
 
 
 @given(st.data())

@@ -20,6 +20,10 @@ class Finding:
     doubtful: bool = False
     """Whether a healthy image could have it too. It is then a warning, which does not fail."""
 
+    @property
+    def text(self) -> str:
+        return f"[{self.check}] {self.package}: {self.file}\n  {self.cause}\n  Fix: {self.fix}"
+
 
 @dataclass(frozen=True, order=True)
 class Note:

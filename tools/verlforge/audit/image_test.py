@@ -4,13 +4,15 @@ The host paths come from a declared input, so Bazel runs the test again when the
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
 from verlforge.audit.image import Image
+from verlforge.audit.junit import junit
 from verlforge.audit.report import audit, subject_of
 from verlforge.config.audit import AuditSettings
-from verlforge.core.errors import run_main
+from verlforge.core.errors import report, run_main
 from verlforge.core.host.settings import load_settings
 from verlforge.oci.built import BuiltImage
 from verlforge.sandbox.store import Store
@@ -21,10 +23,12 @@ def main() -> int:
     settings = AuditSettings.model_validate_json(settings_file.read_bytes())
     host_paths = json.loads(host_paths_file.read_bytes())
     with Store(load_settings()) as store:
-        image = Image.built(BuiltImage.load(description), store)
-        report = audit(subject_of(image, settings, host_paths=host_paths))
-    print("\n".join(report.lines()).encode(errors="backslashreplace").decode())
-    return int(bool(report.findings))
+        image = Image.built(built := BuiltImage.load(description), store)
+        found = audit(subject_of(image, settings, host_paths=host_paths), progress=report)
+    print("\n".join(found.lines()).encode(errors="backslashreplace").decode())
+    if results := os.environ.get("XML_OUTPUT_FILE"):
+        Path(results).write_bytes(junit(found, built.name))
+    return int(bool(found.findings))
 
 
 if __name__ == "__main__":

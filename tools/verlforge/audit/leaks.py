@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from verlforge.audit.cache import per_file, per_tree
 from verlforge.audit.files import walk
 from verlforge.audit.finding import IMAGE, Finding, Result
 from verlforge.audit.subject import Subject
@@ -60,18 +61,24 @@ def check_leaks(subject: Subject) -> Iterator[Result]:
 
 
 def _check_private_files(subject: Subject) -> Iterator[Finding]:
-    for tree in subject.image.histories:
-        for path, node in walk(str(tree)):
-            if may_hold_credentials(path, node.size) and stat.S_ISREG(node.mode):
-                text = Path(node.tree + path).read_text(encoding="utf-8", errors="replace")
-                forms = (f for name, f in _PRIVATE_FILES.items() if re.search(f"({name})$", path))
-                if any(re.search(form, text) for form in forms):
-                    hidden = subject.image.files.text(path) != text
-                    cause = (
-                        "it holds a credential"
-                        + ", in a layer under the one that removed it" * hidden
-                    )
-                    yield Finding("leaks", subject.packages.name_of(path), path, cause, _REVOKE)
+    image, question = subject.image, ["credentials", private_file_rule()]
+    for tree in image.histories:
+        for path in per_tree(image, tree, question, lambda tree: list(_with_credentials(tree))):
+            hidden = image.files.text(path) != _text(tree, path)
+            cause = "it holds a credential" + ", in a layer under the one that removed it" * hidden
+            yield Finding("leaks", subject.packages.name_of(path), path, cause, _REVOKE)
+
+
+def _with_credentials(tree: Path) -> Iterator[str]:
+    for path, node in walk(str(tree)):
+        if may_hold_credentials(path, node.size) and stat.S_ISREG(node.mode):
+            forms = (f for name, f in _PRIVATE_FILES.items() if re.search(f"({name})$", path))
+            if any(re.search(form, _text(tree, path)) for form in forms):
+                yield path
+
+
+def _text(tree: Path, path: str) -> str:
+    return Path(f"{tree}{path}").read_text(encoding="utf-8", errors="replace")
 
 
 def _settings(subject: Subject) -> dict[str, str]:
@@ -111,15 +118,21 @@ def _check_dangling_paths(subject: Subject) -> Iterator[Finding]:
 
 
 def _check_known_paths(subject: Subject) -> Iterator[Finding]:
+    def named_in(file: Path) -> list[str]:
+        with (
+            file.open("rb") as stream,
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            return [folder for folder in subject.host_paths if data.find(folder.encode()) >= 0]
+
+    if not subject.host_paths:
+        return
     files, holders = subject.image.files, defaultdict(list)
-    for path, node in files.regular() if subject.host_paths else ():
-        if node.size:
-            with (
-                open(node.tree + path, "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-            ):
-                for folder in (f for f in subject.host_paths if data.find(f.encode()) >= 0):
-                    holders[subject.packages.name_of(path), folder].append(path)
+    filled = (path for path, node in files.regular() if node.size)
+    question = ["host paths", *subject.host_paths]
+    for path, folders in per_file(subject.image, filled, question, named_in).items():
+        for folder in folders:
+            holders[subject.packages.name_of(path), folder].append(path)
     for path in files.nodes:
         for folder in (f for f in subject.host_paths if f in (files.link_target(path) or "")):
             holders[subject.packages.name_of(path), folder].append(path)

@@ -1,28 +1,25 @@
 """Opens an OCI layout or the output of `docker save`, as a folder or as an archive."""
 
 import contextlib
-import dataclasses
-import hashlib
+import functools
 import json
 import posixpath
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from verlforge.archive import compression
-from verlforge.archive.entry import Entry, Kind, MalformedPackageError, read_chunks
-from verlforge.archive.layers import LayerStacker
-from verlforge.archive.limits import limited_tar_entries
-from verlforge.archive.tree import TreeWriter
-from verlforge.audit.image import Image, Layer
-from verlforge.audit.leaks import may_hold_credentials, private_file_rule
+from verlforge.archive.entry import MalformedPackageError, read_chunks
+from verlforge.audit.cache import cached
+from verlforge.audit.image import Image
+from verlforge.audit.unpack import Opener, decompressed, unpacked
 from verlforge.core.errors import UserError
 from verlforge.sandbox.store import Store
 
-_MAGIC = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"BZh": ".bz2"}
 _NAME = "org.opencontainers.image.ref.name"
 _FIX = "give the folder of an OCI layout, or a whole file from `docker save`."
+_REBUILD = "name a container image for x86-64 Linux, or build this one again."
 _MALFORMED: tuple[type[Exception], ...] = (
     *(AttributeError, KeyError, TypeError, ValueError, RecursionError),
     *(MalformedPackageError, tarfile.TarError, *compression.ERRORS),
@@ -32,23 +29,44 @@ _MALFORMED: tuple[type[Exception], ...] = (
 def open_image(path: Path, store: Store, name: str = "") -> Image:
     """`name` chooses among several images."""
     try:
-        with contextlib.closing(_Members(path, store)) as members:
-            config_name, layer_names = _choose(members, name)
-            config = members.json(config_name)
-            digests = [str(digest) for digest in config["rootfs"]["diff_ids"]]
-            if (config["os"], config["architecture"]) != ("linux", "amd64"):
-                raise ValueError(f"it is for {config['os']}/{config['architecture']}")
-            if len(digests) != len(layer_names) or not digests:
-                raise ValueError("its manifest and its configuration disagree about the layers")
-            layers = [Layer(d, members.size(n)) for d, n in zip(digests, layer_names, strict=True)]
-            identity = ["audited", private_file_rule(), *digests]
-            tree = store.tree(identity, lambda to: _unpack(members, layer_names, digests, to))
+        with _blaming(str(path), _FIX), contextlib.closing(_Members(path, store)) as members:
+            config, sizes = _described(members, name)
+            return unpacked(store, config, sizes, lambda: _layers(members, name))
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UserError(f"{error.filename}: {error.strerror}.", _FIX) from error
+
+
+def open_export(label: str, digest: str, export: Callable[[], Path], store: Store) -> Image:
+    """`export` writes the image with this digest to an archive. A later audit does not call it."""
+    with _blaming(label, _REBUILD), contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def members() -> _Members:
+            return stack.enter_context(contextlib.closing(_Members(export(), store)))
+
+        config, sizes = cached(store, ["export", digest], lambda: _described(members(), ""))
+        return unpacked(store, config, sizes, lambda: _layers(members(), ""))
+
+
+def open_blobs(
+    label: str, config: Path, sizes: Sequence[int], blobs: Callable[[], list[Path]], store: Store
+) -> Image:
+    """`blobs` gets the layers' files. A later audit does not call it."""
+
+    def layers() -> list[Opener]:
+        return [functools.partial(blob.open, "rb") for blob in blobs()]
+
+    with _blaming(label, _REBUILD):
+        return unpacked(store, json.loads(config.read_bytes()), sizes, layers)
+
+
+@contextlib.contextmanager
+def _blaming(label: str, fix: str) -> Iterator[None]:
+    try:
+        yield
     except _MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UserError(f"{path} is not a usable image: {cause}.", _FIX) from error
-    return Image(store, config, layers, [tree / "root"], sorted(tree.glob("private-*")))
+        raise UserError(f"{label} is not a usable image: {cause}.", fix) from error
 
 
 class _Members:
@@ -58,7 +76,7 @@ class _Members:
         self._folder, self._archive = path, None
         if not path.is_dir():
             with path.open("rb") as stream:
-                if (plain := _decompressed(stream)) is not stream:
+                if (plain := decompressed(stream)) is not stream:
                     # Members are read out of order, which a compressed stream makes slow.
                     with (path := store.scratch() / "image.tar").open("wb") as copy:
                         copy.writelines(read_chunks(plain))
@@ -91,11 +109,14 @@ class _Members:
             return json.load(stream)
 
 
-def _decompressed(stream: IO[bytes]) -> IO[bytes]:
-    start = stream.read(8)
-    stream.seek(0)
-    endings = (ending for magic, ending in _MAGIC.items() if start.startswith(magic))
-    return compression.decompressed(next(endings, ""), stream)
+def _described(members: _Members, wanted: str) -> tuple[Any, list[int]]:
+    """Returns one image's configuration, and the sizes of its layers."""
+    config, layers = _choose(members, wanted)
+    return members.json(config), list(map(members.size, layers))
+
+
+def _layers(members: _Members, wanted: str) -> list[Opener]:
+    return [functools.partial(members.open, name) for name in _choose(members, wanted)[1]]
 
 
 def _choose(members: _Members, wanted: str) -> tuple[str, list[str]]:
@@ -131,27 +152,3 @@ def _indexed(
                 yield from _indexed(members, document, own)
             elif "subject" not in document:
                 yield own, blob(document["config"]), list(map(blob, document["layers"]))
-
-
-def _unpack(members: _Members, names: Sequence[str], digests: Sequence[str], folder: Path) -> None:
-    stacker = LayerStacker(folder / "root")
-    for number, (name, digest) in enumerate(zip(names, digests, strict=True)):
-        with members.open(name) as stream:
-            entries = limited_tar_entries(_decompressed(stream), members.size(name))
-            stacker.stack(_copying_private(entries, TreeWriter(folder / f"private-{number:03}")))
-        # The store keeps the tree under these digests, so they must be verified.
-        with members.open(name) as stream:
-            found = hashlib.sha256()
-            for chunk in read_chunks(_decompressed(stream)):
-                found.update(chunk)
-        if f"sha256:{found.hexdigest()}" != digest:
-            raise ValueError(f"{name} is damaged or cut short")
-
-
-def _copying_private(entries: Iterator[Entry], copies: TreeWriter) -> Iterator[Entry]:
-    for entry in entries:
-        if entry.kind is Kind.FILE and may_hold_credentials(f"/{entry.path}", entry.size):
-            copies.write([held := dataclasses.replace(entry, chunks=tuple(entry.chunks))])
-            yield held
-        else:
-            yield entry

@@ -22,6 +22,7 @@ from verlforge.audit.names import check_names
 from verlforge.audit.one_stack import check_one_stack, torch_vendor
 from verlforge.audit.packages import Packages
 from verlforge.audit.python import Python
+from verlforge.audit.schedule import Progress, run_checks
 from verlforge.audit.smoke import check_smoke
 from verlforge.audit.subject import Subject
 from verlforge.audit.tools import check_tools
@@ -53,6 +54,8 @@ class Report:
     waived: Sequence[tuple[Finding, Waiver]]
     notes: Sequence[Note]
     warnings: Sequence[Finding]
+    seconds: Mapping[Check, float] = dataclasses.field(default_factory=dict, compare=False)
+    """How long each check that was asked for took."""
 
     def to_json(self) -> dict[str, Any]:
         def noted(optional: bool) -> list[dict[str, str]]:
@@ -79,9 +82,7 @@ class Report:
                 f"  {f.package}: {f.file}: {f.cause}" for f, w in self.waived if w == waiver
             )
         for title, findings in (("Warning: ", self.warnings), ("", self.findings)):
-            for finding in findings:
-                yield f"\n{title}[{finding.check}] {finding.package}: {finding.file}"
-                yield f"  {finding.cause}\n  Fix: {finding.fix}"
+            yield from (f"\n{title}{finding.text}" for finding in findings)
         warnings = f" Warnings: {len(self.warnings)}." * bool(self.warnings)
         yield f"\nFindings: {len(self.findings)}. Waived: {len(self.waived)}.{warnings}"
 
@@ -108,15 +109,16 @@ def subject_of(
     return Subject(image, python, packages, vendor, architectures, settings, host_paths)
 
 
-def audit(subject: Subject, only: Collection[Check] = ()) -> Report:
+def audit(
+    subject: Subject, only: Collection[Check] = (), progress: Progress = lambda _: None
+) -> Report:
     """Runs the checks in `only`, or else all that the settings do not skip."""
     modes = subject.settings.checks
     only = only or [name for name in CHECKS if modes.get(name) != "skip"]
     # Only the loader can tell that an extension was built against another torch.
     needed = {*only, *["linking"] * ("one-stack" in only)}
-    results = {
-        r for name in CHECKS if name in needed for r in CHECKS[name](subject) if r.check in only
-    }
+    outcomes = run_checks({n: CHECKS[n] for n in CHECKS if n in needed}, subject, progress)
+    results = {r for outcome in outcomes.values() for r in outcome.results if r.check in only}
     patterns = [(w, text) for w in subject.settings.waivers if w.check in only for text in w.match]
     findings, warnings, waived, used = [], [], [], set()
     for finding in sorted(result for result in results if isinstance(result, Finding)):
@@ -135,7 +137,8 @@ def audit(subject: Subject, only: Collection[Check] = ()) -> Report:
     notes += [
         Note(name, "", f"{name}, which was not asked for") for name in CHECKS if name not in only
     ]
-    return Report(findings, waived, notes, warnings)
+    seconds = {name: outcome.seconds for name, outcome in outcomes.items() if name in only}
+    return Report(findings, waived, notes, warnings, seconds)
 
 
 def _covers(waiver: Waiver, pattern: str, finding: Finding) -> bool:

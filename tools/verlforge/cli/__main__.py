@@ -1,5 +1,7 @@
 """verlforge builds and tests the GPU software stack of verl."""
 
+from __future__ import annotations
+
 import argparse
 import importlib
 import keyword
@@ -28,6 +30,8 @@ _TARGETS = {
     "shell": "//third_party/PACKAGE:IMAGE.shell",
     "summary": "//ci:summary",
 }
+STANDALONE = ("audit", "doctor")
+"""These commands need no workspace, so the command that pip installs has them."""
 _VERBOSE_HELP = "log each subprocess, each URL and the settings in use"
 
 
@@ -45,12 +49,18 @@ def dispatch(
     name = vars(options).pop("COMMAND")
     if name not in modules:
         top.error(f"there is no command '{name}'; --help lists the commands")
+    if options.installed and name not in STANDALONE:
+        top.error(
+            f"`{name}` needs a Bazel workspace, such as a checkout of verlforge. There, run: "
+            f"tools/bazel run {targets.get(name, f'//tools:{name}')}"
+        )
     if name in targets and not (options.image or options.spec):
         top.error(f"`{name}` is reached through its target: tools/bazel run {targets[name]}")
 
     command = importlib.import_module(modules[name])
     label = options.target or f"//tools:{name}"
     usage = f"tools/bazel run {label} --" + f" {name}" * label.endswith("//tools:verlforge")
+    usage = f"verlforge {name}" if options.installed else usage
     parser = argparse.ArgumentParser(prog=usage, description=command.__doc__)
     command.add_arguments(parser)
     try:
@@ -81,14 +91,17 @@ def _top_parser(description: str, commands: Sequence[str]) -> argparse.ArgumentP
         parser.add_argument(option, type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--sources", default="default", help=argparse.SUPPRESS)
     parser.add_argument("--target", default="", help=argparse.SUPPRESS)
+    # The command that pip installs passes this one.
+    parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
     return parser
 
 
-def main() -> NoReturn:
+def main(options: Sequence[str] = ()) -> NoReturn:
     sys.dont_write_bytecode = False  # Many containers set this, and each start would compile anew.
     description = [
         f"{__doc__}\n\ncommands:",
         *(f"  {name:9}{purpose}" for name, purpose in _COMMANDS.items()),
+        f"\nOnly {' and '.join(STANDALONE)} work without a Bazel workspace.",
         "\nThese commands are reached through their targets, with `tools/bazel run TARGET`:",
         *(f"  {name:9}{target}" for name, target in _TARGETS.items()),
     ]
@@ -96,7 +109,7 @@ def main() -> NoReturn:
         name: f"verlforge.cli.{name}" + "_" * keyword.iskeyword(name)
         for name in _COMMANDS | _TARGETS
     }
-    dispatch("\n".join(description), modules, sys.argv[1:], _TARGETS)
+    dispatch("\n".join(description), modules, [*options, *sys.argv[1:]], _TARGETS)
 
 
 if __name__ == "__main__":

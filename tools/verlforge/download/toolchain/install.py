@@ -56,6 +56,17 @@ def _python_packages(file: Path, target: Sequence[str]) -> Path:
     return once(file.stem, identity, lambda folder: wheels.install_wheels(file, target, folder))
 
 
+def some_packages(names: Sequence[str]) -> Path:
+    """Installs only these of the tools' Python packages, and those that they require."""
+    pins, target = wheels.pins_of(names), wheels.platform_options()
+
+    def fill(folder: Path) -> None:
+        (file := folder / "requirements.txt").write_text(pins)
+        wheels.install_wheels(file, target, folder)
+
+    return once("packages", [pins, *target], fill)
+
+
 def use_bootstrap_packages() -> None:
     """Makes the few packages that downloading needs importable in this interpreter."""
     sys.path.insert(0, str(_python_packages(wheels.BOOTSTRAP_PACKAGES, [])))

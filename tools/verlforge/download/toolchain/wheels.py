@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from verlforge.core import process
@@ -14,7 +15,8 @@ from verlforge.core.host.settings import cache_dir, revealed
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.download.http_failures import server_fix
 
-TOOLCHAIN = Path(__file__).parents[3] / "toolchain"
+_IN_WHEEL = Path(__file__).parents[2] / "toolchain"
+TOOLCHAIN = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "toolchain"
 TOOL_PACKAGES = TOOLCHAIN / "requirements.txt"
 BOOTSTRAP_PACKAGES = TOOLCHAIN / "bootstrap.txt"
 """These packages run on the machine's own Python."""
@@ -32,6 +34,17 @@ def platform_options(python: str = _TOOL_PYTHON) -> list[str]:
         *(f"--platform=manylinux_2_{minor}_x86_64" for minor in range(28, 16, -1)),
         "--platform=manylinux2014_x86_64",
     ]
+
+
+def pins_of(names: Collection[str]) -> str:
+    """Returns the part of TOOL_PACKAGES that pins these packages and all that they require."""
+    pins = re.findall(r"(?m)^(([\w.-]+)\S*==.*\n(?: .*\n)*)", TOOL_PACKAGES.read_text())
+    # Under each pin, pip-tools lists the packages that require it.
+    users = {name: set(re.findall(r"(?m)# +(?:via )?(\S+)$", text)) for text, name in pins}
+    wanted = set(names)
+    while more := {name for name in users if users[name] & wanted} - wanted:
+        wanted |= more
+    return "".join(text for text, name in pins if name in wanted)
 
 
 def install_wheels(requirements: Path, platform: Sequence[str], folder: Path) -> None:
