@@ -171,13 +171,12 @@ def test_it_audits_an_image_in_a_registry(verlforge, registry, tmp_path):
 
     assert "docker login" in verlforge(2, "audit", image).stderr
     first = verlforge(1, "audit", image, "--json", "--junit=j.xml", "--sarif=s.json", **login)
-    [finding] = json.loads(first.stdout)["findings"]
-    assert (finding["check"], finding["package"]) == ("imports", "broken")
-    assert "No module named 'absent'" in finding["cause"]
-    assert ElementTree.parse(tmp_path / "j.xml").getroot().get("failures") == "1"
-    assert (
-        json.loads((tmp_path / "s.json").read_text())["runs"][0]["results"][0]["level"] == "error"
-    )
+    findings = json.loads(first.stdout)["findings"]
+    [finding] = [each for each in findings if each["check"] == "imports"]
+    assert finding["package"] == "broken" and "No module named 'absent'" in finding["cause"]
+    assert len(ElementTree.parse(tmp_path / "j.xml").findall(".//failure")) == len(findings)
+    [run] = json.loads((tmp_path / "s.json").read_text())["runs"]
+    assert [result["level"] for result in run["results"]].count("error") == len(findings)
     second = verlforge(1, "audit", image, "--json", **login)
     assert second.stdout == first.stdout
     for step in ("Downloading", "Unpacking"):

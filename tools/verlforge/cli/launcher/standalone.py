@@ -52,4 +52,4 @@ def _hand_over() -> NoReturn:
         PYTHONUTF8="1",
     )
     options = ["-s", "-P", "-m", "verlforge.cli", "--installed", f"--crane={crane}"]
-    os.execve(python, [python, *options, *sys.argv[1:]], env)
+    os.execve(python, [str(python), *options, *sys.argv[1:]], env)
