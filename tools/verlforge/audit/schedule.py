@@ -14,7 +14,7 @@ from verlforge.config.audit import Check
 
 Progress = Callable[[str], None]
 
-_LONGEST = ("imports", "smoke", "commands", "names", "calls", "import-order", "linking")
+_LONGEST = ("names", "imports", "smoke", "commands", "import-order", "linking")
 """These start first, so that the short checks fill the gaps at the end."""
 _BYTES_PER_CHECK = 4 * 10**9  # A check may have several processes that import torch.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
