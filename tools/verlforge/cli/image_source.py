@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def open_source(source: Source, store: Store, registry: Registry) -> Image:
     if isinstance(source, File):
         return open_image(source.path, store, source.name)
     reference, fix = source.text, "correct the image's name and tag."
-    if source.daemon:
+    if source.daemon and (shutil.which("docker") or not source.registry):
         found = process.run(["docker", "image", "inspect", "--format={{.Id}}", "--", reference])
         if not (found.status and source.registry):
             fix = (
@@ -115,9 +116,10 @@ def open_source(source: Source, store: Store, registry: Registry) -> Image:
             )
             digest = found.check(f"the local Docker cannot find {reference}", fix).strip()
             return _from_daemon(reference, digest, store)
-        if found.status != 127 and not re.search(r"(?i)no such (image|object)", found.stderr):
+        if not re.search(r"(?i)no such (image|object)", found.stderr):
             report(f"The local Docker does not answer: {' '.join(found.stderr.split())}")
-        fix += " It is not a file either, and the local Docker did not find it."
+    if source.daemon:
+        fix += " It is not a file either, and no local Docker offers it."
     return _from_registry(reference, store, registry, fix)
 
 
