@@ -56,7 +56,7 @@ _CASES = {
     "a_shard_reads_neither_source_nor_patch": ("sharded", _SHARDED, "CompileShard", [".bundle.tar", "a.deb", "python", "root.json", "shard"]),
     "a_source_check_knows_no_image": ("check", ["CheckSource"], "CheckSource", ["a.deb", "b.tar.gz", "preflight", "pytest.bzl", "python", "root.json"]),
     "a_split_recording_reads_only_the_skeleton": ("split", _SPLIT, "RecordBuild", ["a.deb", "native", "python", "root.json", "skeleton.tar.zst"]),
-    "a_split_replay_reads_no_python_file": ("split", _SPLIT, "BuildWheel", [".objects.tar", "a.deb", "compiled.tar.zst", "native", "python", "root.json", "skeleton.tar.zst"]),
+    "a_split_replay_reads_no_python_file": ("split", _SPLIT, "BuildWheel", [".objects.tar", "a.deb", "bytecode.tar.zst", "compiled.tar.zst", "native", "python", "root.json", "skeleton.tar.zst"]),
     "an_sbom_reads_no_layer": ("sbom", ["ImageSbom"], "ImageSbom", ["image.digest", "oci", "python"]),
     "dpkg_reads_the_debs_and_their_layers": ("dpkg", ["ConfigureDebs"], "ConfigureDebs", ["a.deb", "descriptor.json", "layer", "layer.tar.gz", "python"]),
     "installed_files_come_with_their_source": ("files", ["BuildFiles", "PatchSource"], "", []),

@@ -101,8 +101,8 @@ def test_a_check_of_the_folders_finds_a_file_that_came_or_went(settings, monkeyp
 
 
 def test_content_is_read_only_after_a_new_link_or_a_reboot(settings, tmp_path, monkeypatch):
-    tree, reads, sha256_of = use(settings, "a"), [], seal.sha256_of
-    monkeypatch.setattr(seal, "sha256_of", lambda path: reads.append(path) or sha256_of(path))
+    tree, reads, read = use(settings, "a"), [], seal.read_chunks
+    monkeypatch.setattr(seal, "read_chunks", lambda stream: reads.append(stream) or read(stream))
 
     def reads_after_two_uses():
         assert [use(settings, "a", fill=None) for _ in range(2)] == [tree, tree]
