@@ -2,9 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -13,15 +12,12 @@ from verlforge.config.locked_base import NAME, LockedBase
 from verlforge.config.stack import Base
 from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import Lock, LockedFile
-from verlforge.core.urls import repository_of
+from verlforge.download.image import pin_image
 from verlforge.lock.context import LockContext
 from verlforge.lock.provided import Provided
 from verlforge.sandbox.base_image import environment_of, flattened
 from verlforge.sandbox.sandbox import FIXED_ENVIRONMENT, Sandbox
 
-_LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"
-_ENDINGS = {"tar": (".tar", ""), "gzip": (".tar.gz", "+gzip"), "zstd": (".tar.zst", "+zstd")}
-"""Maps the last word of a layer's media type to the endings of its file name and its OCI type."""
 _DESCRIBE_PYTHON = """
 import json, sys, sysconfig
 from importlib import metadata
@@ -78,28 +74,8 @@ def resolve_base(
 
 
 def _pin(image: str, context: LockContext, origin: str) -> tuple[LockedFile, list[LockedFile]]:
-    fix = f"correct `base.image` in {origin}."
-    repository, digest = repository_of(image), context.registry.digest(image, fix)
-    manifest = json.loads(context.registry.manifest(f"{repository}@{digest}", fix))
-
-    def blob(descriptor: Mapping[str, Any], ending: str, **details: str) -> LockedFile:
-        sha256 = descriptor["digest"].removeprefix("sha256:")
-        name, size = f"layer-{sha256[:12]}", descriptor["size"]
-        details["url"] = repository
-        return LockedFile("blob", name, sha256[:12], sha256 + ending, size, sha256, details)
-
-    try:
-        layers = []
-        for layer in manifest["layers"]:
-            ending, compression = _ENDINGS[layer["mediaType"].replace("+", ".").split(".")[-1]]
-            layers.append(blob(layer, ending, type=_LAYER_TYPE + compression))
-        config = blob(manifest["config"], ".json", image=image)
-    except KeyError as error:
-        raise UserError(
-            f"{origin}: {image} is not an image with ordinary layers.",
-            "set `base.image` to a container image whose layers are tar, gzip or zstd files.",
-        ) from error
-    return dataclasses.replace(config, name=NAME, version=digest), layers
+    pinned = pin_image(image, context.registry, f"correct `base.image` in {origin}.")
+    return dataclasses.replace(pinned.config, name=NAME, version=pinned.digest), pinned.layers
 
 
 def _python(
