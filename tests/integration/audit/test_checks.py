@@ -193,7 +193,7 @@ class TestNames:
                 "lib/sub.py": "x = 1",
                 "lib/dies.py": "import os; os.abort()",
             }
-            lab.distribution("lib", files=files)
+            lab.distribution("lib", files=files, requires=["pip", "setuptools", "wheel"])
             lab.distribution("app", files={"app/__init__.py": "", "app/deep.py": source})
             return lab.findings("names", packages=["App"])
 

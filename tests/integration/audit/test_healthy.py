@@ -18,6 +18,7 @@ SETS = {
     "pytest": ["pytest"],
     "ray": ["ray[default]"],
     "science": ["matplotlib", "pandas", "scikit-learn", "scipy"],
+    "scipy": ["scipy"],
     "tensorboard": ["tensorboard"],
     "tracking": ["mlflow-skinny", "wandb"],
 }

@@ -1,66 +1,86 @@
 """Finds what a Python file uses from other modules, without running it."""
 
 import ast
+import collections
 import contextlib
-import re
+import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-# Code under such a condition depends on its environment, and may never run in this image.
-_CAUTIOUS = re.compile(
-    r"(?i)version|hasattr|getattr|find_spec|availab|support|platform|TYPE_CHECKING|enabled"
-    r"|\b_*(has|have|is|use)_|[._]is_|_ge_|__name__|\bsys\.|\bos\.name"
-)
-_CATCHES = re.compile(r"\b(Import|ModuleNotFound|Attribute)Error\b|\b(Base)?Exception\b")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-
-Target = tuple[str, tuple[str, ...]]
-"""A module, and the members to follow from it."""
+from verlforge.audit.guards import Caution, Guard, Source, early_exit, guards_of
+from verlforge.audit.scopes import Scope, Target
 
 
-@dataclass(frozen=True)
-class Reference:
+class Arguments(NamedTuple):
+    positional: int
+    keywords: tuple[str, ...]
+    complete: bool
+    """It is false if `*` or `**` passes more."""
+
+
+class Reference(NamedTuple):
     target: Target
     line: int
     function: int
     """The line of the outermost function around it, or 0."""
     is_import: bool
+    arguments: Arguments | None = None
+    """They are set for a call."""
+    doubtful: bool = False
+    """Whether the code around it probably tests the environment."""
+    function_name: str = ""
+    """It is empty if the function has a decorator."""
 
 
 @dataclass
 class References:
     certain: list[Reference] = field(default_factory=list)
     """The unguarded references, which fail when they run if their target is missing."""
+    calls: list[Reference] = field(default_factory=list)
+    """The unguarded calls."""
     imported: set[str] = field(default_factory=set)
     """Every top-level module that the file imports, with or without a guard."""
     assigned: set[str] = field(default_factory=set)
     """The members that the file sets itself, or asks for with hasattr."""
+    patched: set[str] = field(default_factory=set)
+    """The members that the file sets on something that it imported."""
 
 
-def references_in(source: str) -> References:
-    found = References()
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            tree = ast.parse(source)
-            _Walker(found, "import annotations" in source).scope(tree, {}, 0, False)
-        except (SyntaxError, ValueError, RecursionError):
-            pass  # A template, or code for another Python.
-    return found
+class _Place(NamedTuple):
+    scope: Scope
+    guard: Guard | None = None
+    function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | None = None
+    """The outermost one."""
 
 
-def conditional_names(source: str) -> set[str]:
-    """Returns the names that a module defines only under a condition."""
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
-        conditions = (node for node in ast.parse(source).body if isinstance(node, ast.If))
-        runnable = (
-            n for n in conditions if "TYPE_CHECKING" not in ast.unparse(n).partition("\n")[0]
-        )
-        return {name for node in runnable for name in _bindings(node)}
-    return set()
+def parsed(source: str) -> ast.Module:
+    """A template, or code for another Python, gives an empty module."""
+    errors = (SyntaxError, ValueError, RecursionError, MemoryError)
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(*errors):
+        return ast.parse(source.removeprefix("\ufeff"))
+    return ast.Module([], [])
 
 
-def _imports(
+def references_in(source: str, is_program: bool = False) -> References:
+    """In a program, the code under `if __name__ == "__main__"` runs."""
+    walker = _Walker("import annotations" in source, is_program)
+    with contextlib.suppress(RecursionError):
+        walker.visit(parsed(source), _Place(walker.module))
+        walker.finish()
+    return walker.found
+
+
+def guarded_uses(source: str, function: str) -> list[bool]:
+    """Says, for each use of a function or method, whether it depends on the environment."""
+    walker = _Walker(lazy_annotations=False, is_program=True)
+    with contextlib.suppress(RecursionError):
+        walker.visit(parsed(source), _Place(walker.module))
+    return walker.guarded_uses(function)
+
+
+def imports(
     node: ast.Import | ast.ImportFrom,
 ) -> Iterator[tuple[str, Target | None, Target | None]]:
     """Gives each bound name, with what is imported and what the name then stands for."""
@@ -80,109 +100,160 @@ def _imports(
             yield alias.asname or alias.name, target, target
 
 
-def _bindings(scope: ast.AST) -> dict[str, Target | None]:
-    """Maps a scope's names to what they import, or to None if anything else also binds them."""
-    bound: dict[str, Target | None] = {}
-    pending = list(ast.iter_child_nodes(scope))
-    while pending:
-        pairs: list[tuple[str, Target | None]] = []
-        node = pending.pop()
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            pairs = [(name, meaning) for name, _, meaning in _imports(node)]
-        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            pairs = [(node.id, None)]
-        elif isinstance(node, ast.arg):
-            pairs = [(node.arg, None)]
-        elif isinstance(name := getattr(node, "name", None), str) and not isinstance(
-            node, ast.alias
-        ):
-            pairs = [(name, None)]
-        for name, meaning in pairs:
-            bound[name] = meaning if bound.get(name, meaning) == meaning else None
-        if not isinstance(node, _FUNCTIONS):
-            pending += ast.iter_child_nodes(node)
-    return bound
-
-
-def _is_cautious(test: ast.expr) -> bool:
-    return bool(_CAUTIOUS.search(ast.unparse(test)))
-
-
-@dataclass
 class _Walker:
-    found: References
-    lazy_annotations: bool
+    """Collects the uses in one pass, and resolves them once all the bindings are known."""
 
-    def scope(
-        self, node: ast.AST, outer: Mapping[str, Target | None], function: int, guarded: bool
-    ) -> None:
-        self._children(node, {**outer, **_bindings(node)}, function, guarded)
+    def __init__(self, lazy_annotations: bool, is_program: bool) -> None:
+        self.found, self.module = References(), Scope()
+        self._lazy_annotations = lazy_annotations
+        self._values: dict[str, list[ast.expr]] = collections.defaultdict(list)
+        self._source = Source(self._values, is_program)
+        self._imports: list[tuple[Target, int, _Place]] = []
+        self._members: list[tuple[str, list[str], int, _Place]] = []
+        self._calls: list[tuple[ast.Call, _Place]] = []
+        self._stores: list[tuple[ast.Attribute, _Place]] = []
+        self._mentions: dict[str, list[_Place]] = collections.defaultdict(list)
 
-    def _children(
-        self, node: ast.AST, names: Mapping[str, Target | None], function: int, guarded: bool
-    ) -> None:
+    def visit(self, node: ast.AST, place: _Place) -> None:
+        match node:
+            case ast.Name():
+                if isinstance(node.ctx, ast.Load):
+                    self._mentions[node.id].append(place)
+                else:
+                    place.scope.bind(node.id)
+            case ast.Constant():
+                pass
+            case ast.Attribute():
+                self._attribute(node, place)
+            case ast.Call():
+                self._calls.append((node, place))
+                self._children(node, place)
+            case ast.Assign([ast.Name(name)], value):
+                place.scope.bind(name, value)
+                self._values[name].append(value)
+                self.visit(value, place)
+            case ast.Import() | ast.ImportFrom():
+                for name, target, meaning in imports(node):
+                    place.scope.bind(name, meaning)
+                    self._imports += [(target, node.lineno, place)] if target else []
+            case _:
+                self._children(node, self._enter(node, place))
+
+    def _enter(self, node: ast.AST, place: _Place) -> _Place:
+        """Records what the node binds, and returns the place of its children."""
+        match node:
+            case ast.arg(name):
+                place.scope.bind(name)
+            case ast.Assign([ast.Attribute(attr=name)], value):
+                self._values[name].append(value)
+            case ast.AnnAssign(ast.Name(name), value=ast.expr() as value):
+                self._values[name].append(value)
+            case ast.Global(names) | ast.Nonlocal(names):
+                for name in names:
+                    scope = place.scope.definer(name) or self.module
+                    if not isinstance(scope.bound.get(name, ()), tuple):
+                        scope.bind(name)
+            case ast.ClassDef(name):
+                place.scope.bind(name, node)
+                return place._replace(scope=Scope(place.scope, node))
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
+                place.scope.bind(getattr(node, "name", ""))
+                return _Place(Scope(place.scope), place.guard, place.function or node)
+            case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)):
+                place.scope.bind(name)
+        return place
+
+    def _children(self, node: ast.AST, place: _Place) -> None:
         # Python never evaluates the annotation of a function's variable.
-        is_lazy = self.lazy_annotations or (function and isinstance(node, ast.AnnAssign))
-        for name, value in ast.iter_fields(node):
-            if not (is_lazy and name in ("annotation", "returns")):
-                nodes = value if isinstance(value, list) else [value]
-                self._sequence(nodes, names, function, guarded or _guards(node, name))
+        is_lazy = self._lazy_annotations or (place.function and isinstance(node, ast.AnnAssign))
+        for part in node._fields:
+            value = getattr(node, part, None)
+            if not value or part == "ctx" or (is_lazy and part in ("annotation", "returns")):
+                continue
+            inner = place
+            if isinstance(node, ast.stmt | ast.IfExp | ast.BoolOp):
+                for guard in guards_of(node, part):
+                    inner = self._under(guard, inner)
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST):
+                    self.visit(child, inner)
+                    if isinstance(child, ast.stmt) and (condition := early_exit(child)):
+                        inner = self._under(condition, inner)
 
-    def _sequence(
-        self,
-        nodes: Sequence[object],
-        names: Mapping[str, Target | None],
-        function: int,
-        guarded: bool,
-    ) -> None:
-        for node in nodes:
-            if isinstance(node, ast.AST):
-                self._visit(node, names, function, guarded)
-                guarded = guarded or _leaves_early(node)
+    def _under(self, node: ast.AST, place: _Place) -> _Place:
+        return _Place(place.scope, Guard(node, place.guard, self._source), place.function)
 
-    def _visit(
-        self, node: ast.AST, names: Mapping[str, Target | None], function: int, guarded: bool
-    ) -> None:
-        if isinstance(node, _FUNCTIONS):
-            self.scope(node, names, function or node.lineno, guarded)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            for target in (target for _, target, _ in _imports(node) if target):
-                self.found.imported.add(target[0].partition(".")[0])
-                if not guarded:
-                    self.found.certain.append(Reference(target, node.lineno, function, True))
-        elif isinstance(node, ast.Attribute):
-            members, base = [node.attr], node.value
-            while isinstance(base, ast.Attribute):
-                members, base = [base.attr, *members], base.value
-            if not isinstance(node.ctx, ast.Load):
-                self.found.assigned.add(members.pop())
-            if not isinstance(base, ast.Name):
-                self._visit(base, names, function, guarded)
-            elif (meaning := names.get(base.id)) and not guarded:
-                target = (meaning[0], (*meaning[1], *members))
-                self.found.certain.append(Reference(target, node.lineno, function, False))
+    def _attribute(self, node: ast.Attribute, place: _Place) -> None:
+        members, base = [node.attr], node.value
+        while isinstance(base, ast.Attribute):
+            members, base = [base.attr, *members], base.value
+        if isinstance(node.ctx, ast.Load):
+            self._mentions[f".{node.attr}"].append(place)
         else:
-            match node:
+            self.found.assigned.add(members.pop())
+            self._stores.append((node, place))
+        if isinstance(base, ast.Name):
+            self._members.append((base.id, members, node.lineno, place))
+        self.visit(base, place)
+
+    def finish(self) -> None:
+        for imported, line, place in self._imports:
+            self.found.imported.add(imported[0].partition(".")[0])
+            self._add(imported, line, place, is_import=True)
+        for name, members, line, place in self._members:
+            if meaning := place.scope.imported(name):
+                self._add((meaning[0], (*meaning[1], *members)), line, place)
+        self.found.patched = {n.attr for n, place in self._stores if place.scope.target(n.value)}
+        for call, place in self._calls:
+            match call:
                 case ast.Call(ast.Name("hasattr" | "setattr"), [_, ast.Constant(str(member)), *_]):
                     self.found.assigned.add(member)
-            self._children(node, names, function, guarded)
+            if target := place.scope.target(call.func):
+                self._add(target, call.lineno, place, self._arguments(call, place.scope))
 
+    def _add(
+        self,
+        target: Target,
+        line: int,
+        place: _Place,
+        arguments: Arguments | None = None,
+        is_import: bool = False,
+    ) -> None:
+        if target[0].partition(".")[0] in sys.stdlib_module_names:
+            return
+        is_call = arguments is not None
+        caution = place.guard.caution(is_call) if place.guard else Caution.NONE
+        if caution < (Caution.LIKELY if is_call else Caution.CERTAIN):
+            # A decorator may register the function, which then needs no caller.
+            is_plain = not getattr(place.function, "decorator_list", ())
+            name = getattr(place.function, "name", "") if is_plain else ""
+            function = place.function.lineno if place.function else 0
+            reference = Reference(target, line, function, is_import, arguments, bool(caution), name)
+            (self.found.calls if is_call else self.found.certain).append(reference)
 
-def _guards(node: ast.AST, part: str) -> bool:
-    """Whether the node catches a failure in this part, or runs it only under a condition."""
-    if isinstance(node, ast.Try):
-        caught = (ast.unparse(h.type) if h.type else "Exception" for h in node.handlers)
-        return part != "finalbody" and any(map(_CATCHES.search, caught))
-    if isinstance(node, ast.With):
-        return part == "body" and any("suppress(" in ast.unparse(item) for item in node.items)
-    if isinstance(node, ast.BoolOp):
-        return _is_cautious(node.values[0])
-    return isinstance(node, ast.If | ast.IfExp) and part != "test" and _is_cautious(node.test)
+    def guarded_uses(self, function: str) -> list[bool]:
+        places = [*self._mentions[function], *self._mentions[f".{function}"]]
+        return [bool(place.guard and place.guard.tests_environment()) for place in places]
 
+    def _arguments(self, call: ast.Call, scope: Scope) -> Arguments:
+        plain = [each for each in call.args if not isinstance(each, ast.Starred)]
+        keywords = [each.arg for each in call.keywords if each.arg]
+        complete = len(plain) == len(call.args) and len(keywords) == len(call.keywords)
+        for spread in (each.value for each in call.keywords if not each.arg):
+            keywords += self._keys(spread, scope)
+        return Arguments(len(plain), tuple(dict.fromkeys(keywords)), complete)
 
-def _leaves_early(node: ast.AST) -> bool:
-    if isinstance(node, ast.If) and isinstance(
-        node.body[-1], ast.Return | ast.Raise | ast.Continue
-    ):
-        return _is_cautious(node.test)
-    return isinstance(node, ast.Assert) and _is_cautious(node.test)
+    def _keys(self, node: object, scope: Scope) -> list[str]:
+        """Returns the keys that a dict surely has. Code that mentions it again may remove one."""
+        match node:
+            case ast.Name(name) if scope.outer:
+                uses = [u for u in self._mentions[name] if u.scope.definer(name) is scope]
+                value = scope.bound.get(name)
+                is_settled = len(uses) == 1 and not isinstance(value, ast.Name)
+                return self._keys(value, scope) if is_settled else []
+            case ast.Dict(keys):
+                constants = (key.value for key in keys if isinstance(key, ast.Constant))
+                return [key for key in constants if isinstance(key, str)]
+            case ast.Call(ast.Name("dict"), _, keywords):
+                return [each.arg for each in keywords if each.arg]
+        return []
