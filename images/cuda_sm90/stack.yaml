@@ -96,6 +96,8 @@ layers:
 
 audit:
   max_size_gb: 7
+  # These have not been run on the CUDA images, so they only warn.
+  checks: {calls: warn, commands: warn, import-order: warn, libraries: warn, smoke: warn, tools: warn}
   waivers:
     - check: gpu-code
       package: "*"

@@ -100,11 +100,7 @@ audit:
     - check: one-stack
       package: torch
       match: built for cpu
-      reason: &cpu_torch No default registry has a ROCm torch. --config=upstream has AMD's.
-    - check: names
-      package: megatron-core
-      match: ProcessGroupNCCL
-      reason: *cpu_torch
+      reason: No default registry has a ROCm torch. --config=upstream has AMD's.
     - check: one-stack
       package: megatron-bridge
       match: it requires

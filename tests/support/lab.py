@@ -34,6 +34,7 @@ class Lab:
         self._store, self._trees, self.top = store, trees, store.scratch() / "top"
         self._writer = TreeWriter(self.top)
         self.env = {"PATH": LAYOUT.search_path}
+        self.labels = {}
 
     def write(self, files, mode=0o644):
         self._writer.write(file_entry(p[1:], text.encode(), mode) for p, text in files.items())
@@ -61,6 +62,7 @@ class Lab:
 
     def report(self, *only, architectures=(), vendor="", host_paths=(), **settings):
         config = {"config": {"Env": [f"{name}={value}" for name, value in self.env.items()]}}
+        config["config"]["Labels"] = self.labels
         layers = [Layer("", 10**9)] * 2
         image = Image(self._store, config, layers, [*self._trees, self.top], [self.top])
         settings = AuditSettings(**settings)

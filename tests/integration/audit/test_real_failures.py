@@ -30,6 +30,7 @@ def missing_names(shared_store, wheels):
     """In the ROCm image, which has transformers 5, with these packages ahead of its own."""
     lab = Lab(shared_store, BuiltImage.load(os.environ["IMAGE"]).trees(shared_store))
     lab.env["PYTHONPATH"] = "/ahead"
+    lab.labels["verlforge.vendor"] = "rocm"
     for wheel in wheels("mbridge", "megatron-core", "verl"):
         lab.install(wheel, PythonLayout(site="ahead"))
     return lab.findings("names", packages=["mbridge"])

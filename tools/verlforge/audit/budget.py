@@ -16,5 +16,5 @@ def check_budget(subject: Subject) -> Iterator[Result]:
         yield Note("budget", "", f"its size of {size:.2f} GB, because there is no budget for it")
     elif size > settings.max_size_gb:
         cause = f"it is {size:.2f} GB, and the budget is {settings.max_size_gb:g} GB"
-        fix = "see what takes the space with `//tools:audit -- --space`, or raise `max_size_gb`."
+        fix = "see what takes the space with the audit's --space option, or raise `max_size_gb`."
         yield Finding("budget", IMAGE, "size", cause, fix)

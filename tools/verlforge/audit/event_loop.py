@@ -7,12 +7,12 @@ makes are then run.
 import ast
 import posixpath
 import re
-import warnings
 from collections.abc import Iterator
 
 from verlforge.audit.finding import Finding
 from verlforge.audit.jobs import Job, run_jobs
 from verlforge.audit.python import Distribution, Python
+from verlforge.audit.references import parsed
 from verlforge.audit.subject import Subject
 
 _CALLS = (
@@ -62,12 +62,7 @@ def _uses(subject: Subject, distribution: Distribution) -> Iterator[tuple[bool, 
 
 def unguarded_lines(source: str) -> list[int]:
     """Returns the lines that get a loop in order to run it, which shows that none is running."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return []
-    lines = []
+    tree, lines = parsed(source), []
     for scope in (n for n in ast.walk(tree) if isinstance(n, ast.Module | ast.FunctionDef)):
         calls = list(_calls(scope))
         names = {name for name, _ in calls}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
-from verlforge.config.audit import Check
+from verlforge.config.audit import Check, Waiver
 
 IMAGE = "(the image)"
 """Stands for the package in a finding about the whole."""
@@ -23,6 +24,13 @@ class Finding:
     @property
     def text(self) -> str:
         return f"[{self.check}] {self.package}: {self.file}\n  {self.cause}\n  Fix: {self.fix}"
+
+    def is_covered_by(self, waiver: Waiver, pattern: str) -> bool:
+        return (
+            waiver.check == self.check
+            and fnmatchcase(self.package, waiver.package)
+            and fnmatchcase(f"{self.file}: {self.cause}", f"*{pattern}*")
+        )
 
 
 @dataclass(frozen=True, order=True)

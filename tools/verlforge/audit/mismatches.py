@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from verlforge.audit.finding import Finding
@@ -55,12 +54,8 @@ def findings(
 
 
 def _is_waived(subject: Subject, finding: Finding) -> bool:
-    return any(
-        fnmatchcase(f"{finding.file}: {finding.cause}", f"*{pattern}*")
-        for waiver in subject.settings.waivers
-        if waiver.check == finding.check and fnmatchcase(finding.package, waiver.package)
-        for pattern in waiver.match
-    )
+    waivers = subject.settings.waivers
+    return any(finding.is_covered_by(waiver, text) for waiver in waivers for text in waiver.match)
 
 
 def _doubt(subject: Subject, user: User, mismatch: Mismatch) -> str:

@@ -22,7 +22,6 @@ from verlforge.audit.files import Files
 from verlforge.audit.image import WORK, Image
 from verlforge.core.errors import UserError
 
-_PROBE = Path(__file__).with_name("probe.py")
 _START_SECONDS = 120
 NEEDS_DRIVER = re.compile(
     r"lib(cuda|nvidia-[\w-]+|nvcuvid|nvoptix)\.so|/dev/kfd|rocminfo|NVML Shared Library"
@@ -51,7 +50,7 @@ class Distribution:
 class Python:
     def __init__(self, image: Image, program: str) -> None:
         self._image, self._program = image, program
-        [facts] = self.ask("describe", None)
+        [facts] = self.ask(["probe.py"], None)
         self.executable: str = facts["executable"]
         self.suffixes: list[str] = facts["suffixes"]
         self.markers: dict[str, str] = facts["markers"]
@@ -76,10 +75,15 @@ class Python:
         is_broken = not program or programs.fault_of(image, program) or start_error(image, program)
         return None if is_broken else cls(image, program)
 
-    def ask(self, mode: str, request: Any) -> list[dict[str, Any]]:
-        given = {"probe.py": _PROBE.read_text(), "request.json": json.dumps(request), "answers": ""}
+    def ask(self, modules: Sequence[str], request: Any) -> list[dict[str, Any]]:
+        """Runs the first of these files of ours, which may import the others, on this Python.
+
+        It reads request.json in the folder that it is given, and appends JSON lines to `answers`.
+        """
+        given = {name: Path(__file__).with_name(name).read_text() for name in modules}
+        given |= {"request.json": json.dumps(request), "answers": ""}
         # The output goes to a file, because a process that an import started could block a pipe.
-        script = f'"$0" {WORK}/probe.py {mode} {WORK} > {WORK}/log 2>&1'
+        script = f'"$0" {WORK}/{modules[0]} {WORK} > {WORK}/log 2>&1'
         _, read = self._image.run(["sh", "-c", script, self._program], given)
         answers = list(map(json.loads, read("answers").splitlines()))
         if not (answers and answers.pop() == {"done": True}):

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from verlforge.audit.guards import Caution, Guard, Source, early_exit, guards_of
 from verlforge.audit.scopes import Scope, Target
 
+_PARSED = "<audited>"
+
 
 class Arguments(NamedTuple):
     positional: int
@@ -58,8 +60,10 @@ class _Place(NamedTuple):
 def parsed(source: str) -> ast.Module:
     """A template, or code for another Python, gives an empty module."""
     errors = (SyntaxError, ValueError, RecursionError, MemoryError)
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(*errors):
-        return ast.parse(source.removeprefix("\ufeff"))
+    # `catch_warnings` is not safe in threads, so this filter stays. It matches only this name.
+    warnings.filterwarnings("ignore", module=_PARSED)
+    with contextlib.suppress(*errors):
+        return ast.parse(source.removeprefix("\ufeff"), _PARSED)
     return ast.Module([], [])
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from verlforge.audit.budget import check_budget
@@ -122,7 +121,7 @@ def audit(
     patterns = [(w, text) for w in subject.settings.waivers if w.check in only for text in w.match]
     findings, warnings, waived, used = [], [], [], set()
     for finding in sorted(result for result in results if isinstance(result, Finding)):
-        used.update(covering := [pair for pair in patterns if _covers(*pair, finding)])
+        used.update(covering := [pair for pair in patterns if finding.is_covered_by(*pair)])
         if covering:
             waived.append((finding, covering[0][0]))
         elif finding.doubtful or modes.get(finding.check) == "warn":
@@ -139,11 +138,3 @@ def audit(
     ]
     seconds = {name: outcome.seconds for name, outcome in outcomes.items() if name in only}
     return Report(findings, waived, notes, warnings, seconds)
-
-
-def _covers(waiver: Waiver, pattern: str, finding: Finding) -> bool:
-    return (
-        waiver.check == finding.check
-        and fnmatchcase(finding.package, waiver.package)
-        and fnmatchcase(f"{finding.file}: {finding.cause}", f"*{pattern}*")
-    )

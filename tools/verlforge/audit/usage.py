@@ -4,7 +4,6 @@
 so is the file or function that imports it: `Requires-Dist` says what must be there.
 """
 
-import json
 import multiprocessing
 import os
 import posixpath
@@ -17,13 +16,11 @@ from typing import Any
 
 from verlforge.audit import own_code
 from verlforge.audit.files import Files
-from verlforge.audit.image import WORK, Image
 from verlforge.audit.imports import top_level
 from verlforge.audit.python import Distribution, Python
 from verlforge.audit.references import Arguments, Reference, References, references_in
 from verlforge.audit.scopes import Target
 from verlforge.audit.subject import Subject
-from verlforge.core.errors import UserError
 
 COMMAND = "(the image's command)"
 Answer = Mapping[str, Any]
@@ -83,7 +80,7 @@ def usage_of(subject: Subject) -> Usage:
             _add_file(usage, user, path, read[path], present, beside)
     questions = {(r.target, r.arguments) for user in usage.users for _, r in user.references}
     # The order of imports must not vary between runs.
-    usage.answers = _ask(subject.image, python, sorted(questions, key=lambda q: (q[0], str(q[1]))))
+    usage.answers = _ask(python, sorted(questions, key=lambda q: (q[0], str(q[1]))))
     return usage
 
 
@@ -139,21 +136,7 @@ def _add_file(
     ]
 
 
-def _ask(image: Image, python: Python, questions: Sequence[_Question]) -> dict[_Question, Answer]:
-    if not questions:
-        return {}
-    given = {n: Path(__file__).with_name(n).read_text() for n in ("usage_probe.py", "binding.py")}
+def _ask(python: Python, questions: Sequence[_Question]) -> dict[_Question, Answer]:
     request = [(*target, arguments) for target, arguments in questions]
-    given |= {"request.json": json.dumps(request), "answers": ""}
-    # The output goes to a file, because a process that an import started could block a pipe.
-    script = f'"$0" {WORK}/usage_probe.py {WORK} > {WORK}/log 2>&1'
-    _, read = image.run(["sh", "-c", script, python.executable], given)
-    answers = list(map(json.loads, read("answers").splitlines()))
-    if not (answers and answers.pop() == {"done": True}):
-        said = read("log").strip().splitlines()[-10:]
-        raise UserError(
-            "\n    ".join([f"{python.executable} failed in the image:", *said]),
-            "fix the error above in the image's Python, or choose another Python of version "
-            "3.8 or later with --python.",
-        )
+    answers = python.ask(["usage_probe.py", "binding.py"], request) if request else []
     return {questions[answer["number"]]: answer for answer in answers}
