@@ -53,10 +53,27 @@ def test_a_library_with_no_kernel_is_for_no_gpu(compile_for):
     assert compile_for("cuda", "-Dglobal=used")[1] == set()
 
 
+def test_code_for_xnack_alone_is_found_in_a_library_and_in_a_code_object(compile_for):
+    lab, _ = compile_for("rocm", "--offload-arch=gfx942:xnack+")
+    alone = "--offload-arch=gfx942:xnack+ --cuda-device-only --no-gpu-bundle-output"
+    lab.shell(f"{KERNEL}mkdir k; {HIPCC} {alone} -c -o k/k.hsaco")
+
+    def ours():
+        found = lab.findings("gpu-code", architectures=["gfx942"])
+        return [f for f in found if f.startswith(("kernels: ", "(no package): k: "))]
+
+    assert ours() == [
+        "(no package): k: it has no kernels for gfx942; it came with gfx942:xnack+",
+        "kernels: libk.so: it has no code for gfx942, only for gfx942:xnack+",
+    ]
+    lab.env["HSA_XNACK"] = "1"
+    assert ours() == []
+
+
 @pytest.mark.parametrize("compression", ["", "--offload-compress"])
 def test_hip_bundles_are_read(compile_for, compression):
     _, targets = compile_for("rocm", f"--offload-arch=gfx942:xnack+,gfx11-generic {compression}")
-    assert targets == {"gfx942", "gfx11-generic"}
+    assert targets == {"gfx942:xnack+", "gfx11-generic"}
 
 
 @pytest.mark.parametrize(

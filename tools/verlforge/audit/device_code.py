@@ -9,7 +9,7 @@ from pathlib import Path
 
 import zstandard
 
-from verlforge.audit import elf
+from verlforge.audit import amd_targets, elf
 
 _Bytes = bytes | mmap.mmap
 _FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
@@ -24,15 +24,7 @@ _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _ANY_BUNDLE = re.compile(re.escape(_BUNDLE_MAGIC) + rb"|CCOB[\x01-\x03]\x00[\x00\x01]\x00")
 _COMPRESSED_HEADERS = {1: "<4x8x", 2: "<I4x8x", 3: "<Q8x8x"}  # From version 2, the whole size.
 _TABLE_BYTES = 1 << 16
-_GENERIC = {
-    "gfx9-generic": "gfx90[02469c]",
-    "gfx9-4-generic": r"gfx9[45]\d",
-    "gfx10-1-generic": r"gfx101\d",
-    "gfx10-3-generic": r"gfx103\d",
-    "gfx11-generic": r"gfx11\d\d",
-    "gfx12-generic": r"gfx120\d",
-    "amdgcnspirv": "gfx.*",
-}
+_ELF_HEADER_BYTES = 64
 
 
 class UnreadableCodeError(Exception):
@@ -40,12 +32,22 @@ class UnreadableCodeError(Exception):
 
 
 def targets_in(library: Path, vendor: str) -> set[str]:
-    """Returns the library's targets for a vendor, such as sm_90a, compute_80 (PTX) or gfx942."""
+    """Returns the library's targets, such as sm_90a, compute_80 (PTX) or gfx942:xnack-."""
     name, read = (".nv_fatbin", cuda_targets) if vendor == "cuda" else (".hip_fatbin", hip_targets)
     if not (section := elf.sections(library).get(name)):
         return set()
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return read(data, section)
+
+
+def code_object_targets(path: Path) -> set[str]:
+    """Returns the targets of a file of AMD's kernels, which is an ELF file or a bundle of them."""
+    with path.open("rb") as file:
+        header = file.read(_ELF_HEADER_BYTES)
+        if not _ANY_BUNDLE.match(header):
+            return {amd_targets.id_in_header(header)} - {""}
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return hip_targets(data, range(len(_BUNDLE_MAGIC)))
 
 
 def cuda_targets(data: _Bytes, section: range) -> set[str]:
@@ -87,10 +89,10 @@ def hip_targets(data: _Bytes, section: range) -> set[str]:
                 table, size = _decompressed_table(data, start)
                 entries = list(_bundle_entries(table))
             position = max(position, min(start + size, section.stop))
-            targets |= {name.partition("--")[2].partition(":")[0] for name, _ in entries}
+            targets |= amd_targets.ids_in(" ".join(name for name, _ in entries))
     except (struct.error, zlib.error, zstandard.ZstdError) as error:
         raise UnreadableCodeError(error) from error
-    return targets - {""}
+    return targets
 
 
 def _bundle_entries(table: bytes) -> Iterator[tuple[str, int]]:
@@ -115,9 +117,9 @@ def _decompressed_table(data: _Bytes, start: int) -> tuple[bytes, int]:
     return zlib.decompressobj().decompress(body, _TABLE_BYTES), size
 
 
-def runs_on(target: str, architecture: str) -> bool:
+def runs_on(target: str, architecture: str, xnack: bool = False) -> bool:
     if architecture.startswith("gfx"):
-        return bool(re.fullmatch(_GENERIC.get(target, re.escape(target)), architecture))
+        return amd_targets.runs_on(target, architecture, xnack)
     if not (code := re.fullmatch(r"(sm|compute)_(\d+)([af]?)", target)):
         return False
     built_for, gpu = int(code[2]), int(architecture.removeprefix("sm_").rstrip("af"))

@@ -14,6 +14,7 @@ LIBRARY_NAME = re.compile(r".*\.so(\.\d[\w.]*)?")
 _X86_64_SHARED = re.compile(rb"\x7fELF\x02\x01.{10}\x03\x00\x3e\x00", re.DOTALL)
 # A damaged file is treated as empty here, because the linking check reports it.
 _DAMAGE = (ELFError, ConstructError)
+_SMALL_BYTES = 1 << 16
 
 
 def is_library(file: Path) -> bool:
@@ -42,3 +43,12 @@ def sections(file: Path) -> dict[str, range]:
             for section in ELFFile(stream).iter_sections(type="SHT_PROGBITS")
         }
     return {}
+
+
+def content(file: Path, name: str) -> bytes | None:
+    """Returns the content of a small section, if the library has it."""
+    if (section := sections(file).get(name)) is None:
+        return None
+    with file.open("rb") as stream:
+        stream.seek(min(section.start, file.stat().st_size))
+        return stream.read(min(section.stop - section.start, _SMALL_BYTES))
