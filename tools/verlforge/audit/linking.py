@@ -3,8 +3,12 @@
 An extension may count on libraries that are in the process already: `import torch` comes before
 `import flash_attn_2_cuda`. So what the loader cannot find is looked for among the libraries of the
 extension's own distribution, of those that it requires, and of torch.
+
+An extension that lacks a library is optional if its package only tries to import it, and goes on
+without it. That does not excuse one that was built for another torch or GPU runtime.
 """
 
+import dataclasses
 import functools
 import posixpath
 import re
@@ -13,9 +17,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from verlforge.audit import elf
+from verlforge.audit.call_sites import Reach
 from verlforge.audit.finding import Finding, Note, Result, some
 from verlforge.audit.loader import Trace, trace
 from verlforge.audit.python import NEEDS_DRIVER, Python
+from verlforge.audit.reach import Code
 from verlforge.audit.subject import Subject
 
 _GLIBC_LOADER = "/lib64/ld-linux-x86-64.so.2"
@@ -44,6 +50,7 @@ class _Linker:
             if file and elf.is_library(file) and not re.search(r"[\s:]", path):
                 self._libraries[path] = file
                 self._by_package[self._package(path)].append(path)
+        self._code = functools.cache(lambda each: Code(self._files, python, each))
         self._neighbours = functools.cache(self._find_neighbours)
 
     def results(self) -> Iterator[Result]:
@@ -63,7 +70,7 @@ class _Linker:
                 yield Note("linking", package, f"what it uses of the driver's {some(driver)}")
             if absent := found.missing - driver:
                 if path in extensions:
-                    yield self._lacking(path, absent)
+                    yield self._judge(path, absent, traces)
                 else:
                     optional[package] |= absent
                 continue
@@ -135,6 +142,26 @@ class _Linker:
                     break
         return providers
 
+    def _judge(self, path: str, absent: set[str], traces: dict[str, Trace]) -> Result:
+        finding = self._lacking(path, absent)
+        distribution = self._python.installed.get(finding.package)
+        if not distribution or finding.check != "linking" or any(map(_GPU_RUNTIME.match, absent)):
+            return finding
+        code, folder = self._code(distribution), posixpath.dirname(path)
+        working = (
+            other
+            for other, found in traces.items()
+            if posixpath.dirname(other) == folder
+            and not (found.missing or found.errors or found.undefined)
+        )
+        if any(_are_alternatives(code, path, other) for other in working):
+            text = f"its back end {posixpath.basename(path)}, which needs {some(absent)}"
+            return Note("linking", finding.package, text, optional=True)
+        if code.is_only_tried(path):
+            cause = f"{finding.cause}; {finding.package} goes on without this extension"
+            return dataclasses.replace(finding, cause=cause, doubtful=True)
+        return finding
+
     def _lacking(self, path: str, absent: set[str]) -> Finding:
         package, cause = (
             self._package(path),
@@ -171,6 +198,15 @@ class _Linker:
             else:
                 cause = f"no library defines {some(names)}"
                 yield Finding("linking", package, library, cause, fix.format(package))
+
+
+def _are_alternatives(code: Code, extension: str, other: str) -> bool:
+    """Whether the package chooses between them, as in `from . import tbbpool as lib`."""
+    imports = list(code.importers(extension))
+    names = {(path, name) for path, _, name in imports}
+    return any((path, name) in names for path, _, name in code.importers(other)) and all(
+        place.caught.strip() or place.reach < Reach.CERTAIN for _, place, _ in imports
+    )
 
 
 def _rebuild(package: str) -> str:
