@@ -76,6 +76,11 @@ def test_guards_around_its_callers_and_its_module(code_of, first, expected):
     assert reach(code_of({"__init__.py": first, "part.py": f"def f(): {RUN}"})) == expected
 
 
+def test_an_unused_function_of_a_private_module_is_doubtful(code_of):
+    sources = {"__init__.py": "from . import _util", "_util.py": f"def f(): {RUN}"}
+    assert reach(code_of(sources)) == CONDITIONAL
+
+
 def test_functions_that_all_call_each_other_are_followed_once_each(code_of):
     calls = "; ".join(f"_f{number}()" for number in range(30))
     source = "".join(f"def _f{number}(): {calls}; {RUN}\n" for number in range(30))

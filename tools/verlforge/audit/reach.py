@@ -16,6 +16,7 @@ _NOT_THE_PRODUCT = re.compile(
     r"|(setup|conftest|test_\w+|\w+_test)\.py)"
 )
 _OPTIONAL_PART = re.compile(r"backend|plugin|contrib|integration|experimental|vendor|3rd|third")
+_PRIVATE = re.compile(r"\._(?!_main__)")
 _CATCHES_IMPORT = re.compile(r"(Import|ModuleNotFound)Error|\b(Base)?Exception\b")
 _MOST_STEPS = 12
 _MOST_PLACES = 12
@@ -157,7 +158,7 @@ class Code:
             return Reach.CONDITIONAL
         if uses := [(other, place) for other, place, _ in self.importers(path)]:
             return self._best(uses, steps)
-        is_aside = _OPTIONAL_PART.search(dotted) or re.search(r"\._(?!_main__)", dotted)
+        is_aside = _OPTIONAL_PART.search(dotted) or _PRIVATE.search(dotted)
         return Reach.CONDITIONAL if is_aside else Reach.CERTAIN
 
     def _function_reach(self, path: str, name: str, place: Place, steps: int) -> Reach:
@@ -176,7 +177,8 @@ class Code:
         # Nothing in the distribution calls it, so its users do.
         classes = (n for n in self.module(path).tree.body if isinstance(n, ast.ClassDef))
         is_one_of_many = any(c.name == place.owner and len(c.body) > _FEW_METHODS for c in classes)
-        return limit if is_public and not is_one_of_many else Reach.CONDITIONAL
+        is_offered = is_public and not (is_one_of_many or _PRIVATE.search(self._dotted(path)))
+        return limit if is_offered else Reach.CONDITIONAL
 
 
 def _is_named(call: ast.Call, name: str) -> bool:
