@@ -19,6 +19,7 @@ audit:
     - check: linking
       package: cupy-cuda13x
       match: libcutensor
+      optional: true
       reason: cuTENSOR is an optional part of CuPy, and verl does not use it.
     - check: names
       package: diffusers

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from verlforge.config.apt import Apt, Repository
-from verlforge.config.audit import AuditSettings, Waiver
+from verlforge.config.audit import AuditSettings, SmokeCall, Waiver
 from verlforge.config.recipe import Build, Edit, ExtraSource, Recipe, Source
 from verlforge.config.stack import Base, PruneRule, Stack
 from verlforge.config.suites import Catalog, Exclusion, FileRecord
@@ -23,7 +23,7 @@ def keys(*models):
     [
         ("stacks", keys(Stack, Apt, Repository, Base, PruneRule)),
         ("native-packages", keys(Recipe, Build, Source, ExtraSource, Edit)),
-        ("audit", keys(AuditSettings, Waiver)),
+        ("audit", keys(AuditSettings, SmokeCall, Waiver)),
         ("testing-verl", keys(VerlConfig, Catalog, FileRecord, Exclusion)),
         ("reference", {name for name in VARIABLES if name.startswith("VERLFORGE_")}),
     ],

@@ -2,10 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+
+from verlforge.audit.references import parsed
 
 OTHER_PLATFORM = re.compile(
     r"(?i)(?<![a-z])(win(32|64|dows|nt)?|nt|cygwin|msys|mingw\d*|msvc|darwin|mac(os)?x?|osx|cocoa"
@@ -64,10 +65,9 @@ class Module:
 def parse_module(source: bytes) -> Module:
     """Gives an empty module for a template, or for code for another Python."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = Module(ast.parse(source))
+        module = Module(parsed(source))
         _block(module, module.tree.body, Place())
-    except (SyntaxError, ValueError, RecursionError):
+    except (ValueError, RecursionError):
         return Module(ast.Module([], []))
     return module
 

@@ -48,13 +48,17 @@ def open_export(label: str, digest: str, export: Callable[[], Path], store: Stor
         return unpacked(store, config, sizes, lambda: _layers(members(), ""))
 
 
+def _binary(file: Path) -> IO[bytes]:
+    return file.open("rb")
+
+
 def open_blobs(
     label: str, config: Path, sizes: Sequence[int], blobs: Callable[[], list[Path]], store: Store
 ) -> Image:
     """`blobs` gets the layers' files. A later audit does not call it."""
 
     def layers() -> list[Opener]:
-        return [functools.partial(blob.open, "rb") for blob in blobs()]
+        return [functools.partial(_binary, blob) for blob in blobs()]
 
     with _blaming(label, _REBUILD):
         return unpacked(store, json.loads(config.read_bytes()), sizes, layers)

@@ -57,13 +57,14 @@ class _Place(NamedTuple):
     """The outermost one."""
 
 
-def parsed(source: str) -> ast.Module:
+def parsed(source: str | bytes) -> ast.Module:
     """A template, or code for another Python, gives an empty module."""
     errors = (SyntaxError, ValueError, RecursionError, MemoryError)
     # `catch_warnings` is not safe in threads, so this filter stays. It matches only this name.
     warnings.filterwarnings("ignore", module=_PARSED)
     with contextlib.suppress(*errors):
-        return ast.parse(source.removeprefix("\ufeff"), _PARSED)
+        text = source.removeprefix("\ufeff") if isinstance(source, str) else source
+        return ast.parse(text, _PARSED)
     return ast.Module([], [])
 
 

@@ -115,8 +115,8 @@ def _read_all(files: Files, users: Sequence[User]) -> dict[str, References]:
         return dict(zip(is_program, pool.map(_read, *columns, chunksize=20), strict=True))
 
 
-def _read(file: Path, is_program: bool) -> References:
-    return references_in(file.read_text(encoding="utf-8", errors="replace"), is_program)
+def _read(file: Path | None, is_program: bool) -> References:
+    return references_in(file.read_text("utf-8", "replace") if file else "", is_program)
 
 
 def _add_file(
