@@ -25,7 +25,7 @@ _PROGRAM = re.compile(r"[\w+-][\w.+-]*|/(usr/(local/)?)?s?bin/[\w.+-]+")
 _NEVER_INSTALLED = re.compile(
     r"cd|export|source|set|unset|ulimit|umask|exec|eval|exit|command|type|for|if|while|trap|time"
     r"|\w+-smi|rocminfo|rocm_agent_enumerator|nvidia-[\w-]+|sudo|systemctl|modprobe|mount"
-    r"|s(run|batch|control|queue|cancel|info|acct)|q(sub|stat|del)|b(sub|jobs|kill)"
+    r"|s(run|batch|control|queue|cancel|info|acct)|q(sub|stat|del)|b(sub|jobs|kill)|hdfs"
     r"|open|xdg-open|osascript|sw_vers|sysctl|vm_stat|otool|lipo|codesign|install_name_tool|xcrun"
     r"|brew|pbcopy|pbpaste|defaults|security|system_profiler|ioreg|clear"
     r"|cmd|cls|cl|color|pause|title|chcp|start|ver|where|wmic|powershell|task(kill|list)"
