@@ -30,8 +30,9 @@ def split_source(spec: SplitSpec) -> None:
     layers = read_spec(Root, spec.root)
     if not spec.source.root_folder:  # Only `patch` runs in the root, and it comes from a deb.
         debs = [p for p in layers.packages if p.path.suffix == ".deb"]
-        needed = {"packages": debs} if spec.source.patches else {"packages": [], "base": None}
-        layers = replace(layers, **needed)
+        layers = replace(layers, packages=debs)
+        if not spec.source.patches:
+            layers = replace(layers, packages=[], base=None)
     with Store(load_settings()) as store:
         root = BuildRoot(store, layers, spec.source.origin)
         add_source(root, spec.source)

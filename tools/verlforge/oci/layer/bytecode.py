@@ -40,7 +40,7 @@ def with_bytecode(
             yield entry
             continue
         batch.append(module := Module(entry.path, b"".join(entry.chunks)))
-        yield Entry(**vars(entry) | {"chunks": (module.source,)})  # `replace` is slow.
+        yield dataclasses.replace(entry, chunks=(module.source,))
         if (size := size + entry.size + _OVERHEAD_BYTES) >= _BATCH_BYTES:
             waiting.append(_started(pool, cache, batch))
             batch, size = [], 0
