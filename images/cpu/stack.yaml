@@ -47,3 +47,7 @@ audit:
       package: transformers
       match: torchvision.io.read_video
       reason: It is a deprecated way to read videos, and not the default.
+    - check: commands
+      package: mathruler
+      match: No module named 'fire'
+      reason: Its command needs a package that it does not require. verl uses only its grader.

@@ -112,8 +112,16 @@ audit:
     - check: names
       package: vllm
       match: does not exist in amd-aiter
-      reason: AMD's only sdist of aiter is older than this vLLM, which has no kernels here anyway.
+      reason: &old_aiter AMD's only sdist of aiter is older than this vLLM, which has no kernels here anyway.
     - check: names
       package: flash-linear-attention
       match: [/triton_ascend/, delta_rule/parallel.py]
       reason: One is for Ascend NPUs, and none of its layers uses the other.
+    - check: calls
+      package: vllm
+      match: of amd-aiter
+      reason: *old_aiter
+    - check: calls
+      package: flash-linear-attention
+      match: [fla/layers/mom.py, fla/layers/rodimus.py]
+      reason: These layers are broken as published, and verl uses neither.

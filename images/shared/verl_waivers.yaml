@@ -19,3 +19,17 @@ audit:
         - vllm/model_executor/models/gemma4_unified.py
         - vllm/tokenizers/grok2.py
       reason: These parts are broken as published. verl uses them only for the models that docs/images.md names.
+    - check: calls
+      package: "*"
+      match:
+        - mbridge/models/gemma3/
+        - megatron/bridge/models/gemma/gemma4_provider.py
+        - megatron/bridge/models/qwen3_asr/
+        - verl/utils/modelopt/vllm_modelopt_patch.py
+      optional: true
+      reason: These features, which docs/images.md names, need other versions than the image's.
+    - check: commands
+      package: mathruler
+      match: No module named 'fire'
+      optional: true
+      reason: Its command needs a package that it does not require. verl uses only its grader.

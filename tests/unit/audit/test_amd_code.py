@@ -137,6 +137,12 @@ def test_a_loose_code_object_for_another_gpu_is_only_a_warning(results):
     assert results({"k/a.hsaco": code_object(ANY)}) == []
 
 
+def test_folders_of_loose_code_objects_side_by_side_get_one_warning(results):
+    paths = ["k/one/a.hsaco", "k/two/a.hsaco", "far/alone/a.hsaco"]
+    found = results(dict.fromkeys(paths, code_object(0x53F)))
+    assert sorted(each.file for each in found) == ["/far/alone", "/k"]
+
+
 SPLIT = {"lib/libk.so.1": split_library("../.kpack/k_@GFXARCH@.kpack")}
 
 

@@ -98,14 +98,14 @@ def test_each_kind_of_callable_is_bound(value, members):
     assert refusal(value, members, Call(0, [], True))["required"] == ["a"]
     assert refusal(value, members, Call(2, [], False))["surplus"] == 1
     found = refusal(value, members, Call(1, ["old"], False))
-    assert (found["unknown"], found.get("doubtful")) == (["old"], None)
+    assert found["unknown"] == ["old"]
 
 
 def test_a_decorator_that_changes_the_arguments_is_trusted():
     assert refusal(renaming(plain), [], Call(0, ["old"], True)) == {}
     assert refusal(replacing(plain), [], Call(2, [], True)) == {}
     assert refusal(supplying(plain), [], Call(0, [], True)) == {}
-    assert refusal(renaming(plain), [], Call(0, ["other"], True))["doubtful"]
+    assert refusal(renaming(plain), [], Call(0, ["other"], True)) == {}
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,8 @@ def id_in_header(header: bytes) -> str:
     # Each feature has two bits: unsupported, any, off or on. Older versions cannot say "any".
     bits = {"sramecc": flags >> 10 & 3, "xnack": flags >> 8 & 3}
     features = [f":{name}{'-+'[state - 2]}" for name, state in bits.items() if state > 1]
-    return f"gfx{_PROCESSORS[flags & 0xFF]}" + "".join(features) * (version >= _CODE_OBJECT_V4)
+    suffix = "".join(features) if version >= _CODE_OBJECT_V4 else ""
+    return f"gfx{_PROCESSORS[flags & 0xFF]}{suffix}"
 
 
 def processor(target: str) -> str:

@@ -87,11 +87,8 @@ def _of_function(function: Any, call: Call) -> dict[str, Any]:
         return {}
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     found = _of_callable(wrapped, call)
-    if not found or (_passes_on(function) and not set(named) & set(call.keywords)):
-        return found
-    # A decorator that touches the arguments may supply one, or rename a keyword that it knows.
-    unknown = [name for name in found["unknown"] if not _knows(function, name)]
-    return {**found, "unknown": unknown, "doubtful": True} if unknown else {}
+    # A decorator that touches the arguments may supply one, or take keywords of its own.
+    return found if found and _passes_on(function) and not set(named) & set(call.keywords) else {}
 
 
 def _mismatch(function: types.FunctionType, call: Call) -> dict[str, Any]:
@@ -144,10 +141,3 @@ def _closure(function: types.FunctionType) -> dict[str, Any]:
         with contextlib.suppress(ValueError):  # The cell is empty.
             found[function.__code__.co_freevars[number]] = cell.cell_contents
     return found
-
-
-def _knows(wrapper: types.FunctionType, keyword: str) -> bool:
-    known = [*wrapper.__code__.co_consts, *wrapper.__code__.co_varnames]
-    for content in _closure(wrapper).values():
-        known += content if type(content) in (dict, frozenset, list, set, tuple) else [content]
-    return any(isinstance(each, str) and each == keyword for each in known)

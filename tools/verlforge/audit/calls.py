@@ -26,9 +26,7 @@ def _refused(usage: Usage, user: User) -> Iterator[Mismatch]:
             name = _name(reference.target)
             cause = f"{name} of {provider.name} {provider.version} {_objection(answer)}"
             doubt = ""
-            if answer.get("doubtful"):
-                doubt = f"a decorator of {name} may change the arguments"
-            elif answer.get("is_error"):
+            if answer.get("is_error"):
                 doubt = "the code is already on its way to raise an error"
             elif name.rpartition(".")[2] in user.patched:
                 doubt = f"{user.name} may replace {name}"

@@ -1,5 +1,6 @@
 """Checks that every declared GPU has its code, in libraries and in folders of kernels."""
 
+import dataclasses
 import posixpath
 import re
 from collections import defaultdict
@@ -36,8 +37,14 @@ def check_gpu_code(subject: Subject) -> Iterator[Result]:
     yield Note("gpu-code", "", "that the kernels run and are right, which takes a GPU")
     archives = kpack.Archives(subject.image)
     yield from _check_libraries(subject, archives)
+    alike: dict[Finding, list[str]] = defaultdict(list)
     for path, folder in _kernel_folders(subject, archives.used).items():
-        yield from _check_folder(subject, path, folder)
+        for finding in _check_folder(subject, path, folder):
+            # aiter has a hundred such folders side by side, and one warning serves them all.
+            parent = posixpath.dirname(path) if finding.doubtful else path
+            alike[dataclasses.replace(finding, file=parent)].append(path)
+    for finding, paths in alike.items():
+        yield finding if paths[1:] else dataclasses.replace(finding, file=paths[0])
 
 
 def _unserved(subject: Subject, targets: Iterable[str]) -> str:

@@ -34,7 +34,8 @@ class DamagedArchiveError(UnreadableCodeError):
 
 def _unpacked(data: bytes) -> Any:
     """Padding may follow the value."""
-    unpacker = msgpack.Unpacker(max_buffer_size=max(len(data), 1))
+    untyped: Any = msgpack
+    unpacker = untyped.Unpacker(max_buffer_size=max(len(data), 1))
     unpacker.feed(data)
     return unpacker.unpack()
 
