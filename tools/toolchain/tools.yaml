@@ -6,6 +6,10 @@ conda:
   bazel_9: [bazel=9]  # For USE_BAZEL_VERSION=9.
   runtime: [python=3.12, bubblewrap]
   programs: [actionlint, buildifier, crane]
+  squashfs: [squashfs-tools]  # For NAME.sqsh and NAME.sif.
+  cosign: [cosign]  # For signing a push, and //tools:cosign.
+  apptainer: [apptainer]  # For //tools:apptainer.
+  scanners: [oras, syft, trivy]  # The tests read our bills of materials with them.
   ccache: [ccache]  # For the benchmark's peers.
   importing: [dockerfile-parse, go-shfmt, python=3.12]  # The parsers of //tools:import.
 debian:

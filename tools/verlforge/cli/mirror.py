@@ -23,8 +23,8 @@ from verlforge.download.mirror_export import Wanted, exclusive, export, files_of
 from verlforge.download.registry import Registry
 from verlforge.download.toolchain.wheels import TOOLCHAIN, export_wheels
 
-# Only the import command, the benchmark and the test of Bazel 9 need these sets of the tools' lock.
-_UNMIRRORED_SETS = ("bazel_9", "docker", "importing", "platforms")
+# Only //tools:import, //tools:apptainer, the benchmark and our tests need these sets of the lock.
+_UNMIRRORED_SETS = ("apptainer", "bazel_9", "docker", "importing", "platforms", "scanners")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
