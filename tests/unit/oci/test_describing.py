@@ -8,7 +8,8 @@ from verlforge.core.action import from_json
 from verlforge.oci.layout import layout_action
 from verlforge.oci.manifest import write_manifest
 from verlforge.oci.sbom.document import write_sbom
-from verlforge.plan.image_specs import LayoutSpec, ManifestSpec, SbomSpec
+from verlforge.plan.image_specs import LayoutSpec, ManifestSpec
+from verlforge.plan.material_specs import SbomSpec
 
 
 def test_a_layout_holds_the_image_with_its_bases_settings(tmp_path, monkeypatch):

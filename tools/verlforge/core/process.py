@@ -45,10 +45,11 @@ def run(
     capture: bool = True,
     pass_fds: Sequence[int] = (),
     output: IO[bytes] | None = None,
+    source: IO[bytes] | None = None,
 ) -> Result:
     """Runs a command to its end. A program that does not exist gives status 127, as in a shell.
 
-    `output` is a file that gets the standard output.
+    `output` is a file that gets the standard output, and `source` is the standard input.
     """
     _log(command)
     pipe = subprocess.PIPE if capture else None
@@ -57,7 +58,7 @@ def run(
             [os.fspath(word) for word in command],
             env=env,
             cwd=cwd,
-            stdin=subprocess.DEVNULL if capture else None,
+            stdin=source or (subprocess.DEVNULL if capture else None),
             stdout=output or pipe,
             stderr=pipe,
             encoding="utf-8",

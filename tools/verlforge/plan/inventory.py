@@ -9,7 +9,7 @@ from verlforge.config.definition import Definition, build_set, downloads_set, so
 from verlforge.config.locked_base import LockedBase
 from verlforge.config.source_paths import is_label, path_of
 from verlforge.core.lockfile import IMAGE_SET, Lock
-from verlforge.plan.image_specs import BaseMaterials, BuiltPackage, Materials, PatchText
+from verlforge.plan.material_specs import BaseMaterials, BuiltPackage, Materials, PatchText
 from verlforge.plan.starlark import as_json
 
 

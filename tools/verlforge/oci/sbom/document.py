@@ -15,7 +15,7 @@ from verlforge.oci.sbom.components import (
     locked_component,
     purl,
 )
-from verlforge.plan.image_specs import BuiltPackage, Materials, SbomSpec
+from verlforge.plan.material_specs import BuiltPackage, Materials, SbomSpec
 
 
 def write_sbom(spec: SbomSpec) -> None:
