@@ -7,7 +7,7 @@ load("//tools/rules:native_build.bzl", "native_build", "source_check")
 load("//tools/rules:preflight.bzl", "barrier", "requirements_check")
 load("//tools/rules:recipe.bzl", "built_package", "recipe_files")
 load("//tools/rules:root.bzl", "base_image", "build_root")
-load("//tools/rules:sbom.bzl", "image_sbom")
+load("//tools/rules:supply.bzl", "image_materials", "image_sbom")
 load(":analysis/actions_test.bzl", "actions_test")
 
 def _declare_subjects():
@@ -37,7 +37,8 @@ def _declare_subjects():
     declare(image_parts, "parts", config = "{}", image = "subject/image", layers = ["subject/debs", "subject/top"])
     declare(image_layout, "layout", parts = "subject/parts")
     declare(image_digest, "digest", parts = "subject/parts")
-    declare(image_sbom, "sbom", materials = "{}", parts = "subject/parts")
+    declare(image_materials, "materials", materials = "{}")
+    declare(image_sbom, "sbom", materials = "subject/materials", parts = "subject/parts")
 
 _SHARDED = ["RecordBuild", "CompileShard", "CompileShard", "BuildWheel"]
 _SPLIT = ["SplitSource", "FillBundles", "RecordBuild", "CompileShard", "FillWheel", "BuildWheel"]
@@ -57,11 +58,12 @@ _CASES = {
     "a_source_check_knows_no_image": ("check", ["CheckSource"], "CheckSource", ["a.deb", "b.tar.gz", "preflight", "pytest.bzl", "python", "root.json"]),
     "a_split_recording_reads_only_the_skeleton": ("split", _SPLIT, "RecordBuild", ["a.deb", "native", "python", "root.json", "skeleton.tar.zst"]),
     "a_split_replay_reads_no_python_file": ("split", _SPLIT, "BuildWheel", [".objects.tar", "a.deb", "bytecode.tar.zst", "compiled.tar.zst", "native", "python", "root.json", "skeleton.tar.zst"]),
-    "an_sbom_reads_no_layer": ("sbom", ["ImageSbom"], "ImageSbom", ["image.digest", "oci", "python"]),
+    "an_sbom_is_one_action": ("sbom", ["ImageSbom"], "", []),
     "dpkg_reads_the_debs_and_their_layers": ("dpkg", ["ConfigureDebs"], "ConfigureDebs", ["a.deb", "descriptor.json", "layer", "layer.tar.gz", "python"]),
     "installed_files_come_with_their_source": ("files", ["BuildFiles", "PatchSource"], "", []),
     "requirements_are_checked_without_the_source": ("requirements", ["CheckRequirements"], "CheckRequirements", ["preflight", "python", "requirements.json"]),
     "the_base_is_read_once": ("below", ["ReadBase"], "ReadBase", ["b.tar.gz", "layer", "python"]),
+    "the_materials_of_a_push_read_no_layer": ("materials", ["ImageMaterials"], "ImageMaterials", ["oci", "python"]),
     "the_top_layer_reads_only_listings": ("top", ["TopLayer"], "TopLayer", ["files.jsonl", "layer", "python"]),
 }
 

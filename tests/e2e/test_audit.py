@@ -66,7 +66,7 @@ def test_the_bill_is_valid_and_lists_every_package_with_its_hash(workspace):
 
 
 def test_the_bill_comes_out_the_same_again(workspace):
-    code = workspace.folder / "tools/verlforge/oci/sbom/document.py"
+    code = workspace.folder / "tools/verlforge/oci/supply/sbom.py"
     workspace.write(code, f"{code.read_text()}UNUSED = {workspace.nonce!r}\n")
     workspace.bazel("build", "//images:healthy.sbom")
     assert workspace.executed("ImageSbom") and built(workspace, BILL) == workspace.bill

@@ -9,8 +9,8 @@ import tarfile
 import uuid
 from pathlib import Path
 
+from support.tools import machine_variables
 from verlforge.core.files import remove_tree
-from verlforge.core.host.settings import load_settings
 
 FIXTURE = "tests/e2e/workspace/"
 # A short-lived server spends a third of its CPU on optimizing code that it hardly runs again.
@@ -78,14 +78,7 @@ class Workspace:
         self.nonce, self._log = uuid.uuid4().hex, folder / "log.json"
         self.output_base, self.wrapper, self.startup = folder / "out", [], []
         self.launcher = self.folder / "tools/bazel"
-        settings = load_settings()
-        self.env = settings.environment | {
-            "VERLFORGE_CACHE": settings.cache_dir,
-            "VERLFORGE_PYPI_INDEX": " ".join(settings.pypi_indexes),
-            "VERLFORGE_CONDA_CHANNEL": settings.conda_channel,
-            "VERLFORGE_DEBIAN_MIRROR": " ".join(settings.debian_mirrors),
-            "SSL_CERT_FILE": settings.ca_bundle,
-        }
+        self.env = machine_variables()
 
     @contextlib.contextmanager
     def restored(self):

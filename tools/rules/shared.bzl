@@ -35,6 +35,7 @@ _RULES = {
 
 _PROGRAMS = {
     "client": "download.client_action",
+    "cluster": "oci.cluster.actions",
     "git": "download.verl_source",
     "http": "download.http_action",
     "layer": "oci.layer.actions",
@@ -44,6 +45,7 @@ _PROGRAMS = {
     "preflight": "native.preflight.actions",
     "shard": "native.shard",
     "step": "oci.steps.actions",
+    "supply": "oci.supply.actions",
 }
 
 _WORKERS = {"http": "Fetch", "layer": "Layer", "native": "Source", "oci": "Image"}
@@ -62,7 +64,7 @@ def declare_shared_targets():
             module = "verlforge." + module,
             python = ":_program/python",
             # Rewording a message must neither download nor compile anything again.
-            strip_messages = name not in ("layer", "oci", "preflight", "step"),
+            strip_messages = name not in ("cluster", "layer", "oci", "preflight", "step", "supply"),
             worker = _WORKERS.get(name, ""),
             **common
         )

@@ -6,7 +6,7 @@ from support.packages import locked
 from verlforge.config.indexes import Index
 from verlforge.config.yaml_file import load_yaml
 from verlforge.core.errors import UserError
-from verlforge.oci.sbom.components import locked_component
+from verlforge.oci.supply.components import locked_component
 
 
 def test_names_and_patterns_are_normalised():

@@ -1,6 +1,7 @@
 """Declares verlforge's own repositories, for the module extension and for WORKSPACE alike."""
 
 load(":repositories/files.bzl", "files_repository")
+load(":repositories/git_state.bzl", "git_state_repository")
 load(":repositories/host.bzl", "host_repository")
 load(":repositories/stacks.bzl", "stacks_repository")
 load(":repositories/suites.bzl", "suite_repository")
@@ -20,6 +21,10 @@ def own_repositories(sources):
 
     # No build may depend on this one, because mirror folders lack it.
     conda_tools(name = "verlforge_parsers", build_file = Label("//tools/toolchain:parsers.BUILD"), folders = ["bin", "site-packages"], set = "importing")
+
+    # Only NAME.sqsh and NAME.sif depend on this one, which older mirror folders lack.
+    conda_tools(name = "verlforge_squashfs", build_file = Label("//tools/toolchain:squashfs.BUILD"), set = "squashfs")
+    git_state_repository(name = "verlforge_git")
     python_packages(name = "verlforge_pypi")
     host_repository(name = "verlforge_host")
     stacks_repository(name = "verlforge_stacks", sources = sources)

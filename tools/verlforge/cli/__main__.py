@@ -87,7 +87,7 @@ def _top_parser(description: str, commands: Sequence[str]) -> argparse.ArgumentP
     parser.add_argument("COMMAND", help=f"one of {', '.join(commands)}; each has its own --help")
     parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
     # Bazel writes the following options into each target's launcher.
-    for option in ("--crane", "--image", "--programs", "--sbom-file", "--spec"):
+    for option in ("--crane", "--image", "--materials", "--programs", "--spec"):
         parser.add_argument(option, type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--sources", default="default", help=argparse.SUPPRESS)
     parser.add_argument("--target", default="", help=argparse.SUPPRESS)

@@ -1,32 +1,19 @@
 """Loads the image into Docker. DOCKER_HOST or the current Docker context picks the daemon."""
 
 import argparse
-import json
 import os
-from collections.abc import Iterator, Sequence
 
 import docker
 import requests
 from docker.context import ContextAPI
 from docker.errors import DockerException
 
-from verlforge.archive.entry import Entry, file_entry, read_chunks
 from verlforge.archive.tar import tar_chunks
 from verlforge.core.errors import UserError
 from verlforge.oci.built import BuiltImage
+from verlforge.oci.export import archive_entries
 
 _TIMEOUT_S = 3600  # The daemon is silent while it unpacks.
-
-
-def archive_entries(image: BuiltImage, tags: Sequence[str]) -> Iterator[Entry]:
-    """Gives the entries of a `docker save` archive, the format that every Docker release reads."""
-    blobs = list(image.blobs())
-    config, *layers = (digest for digest, _ in blobs)
-    manifest = [{"Config": config, "RepoTags": list(tags), "Layers": layers}]
-    yield file_entry("manifest.json", json.dumps(manifest).encode())
-    for digest, file in dict(blobs).items():
-        with file.open("rb") as stream:
-            yield Entry(digest, size=file.stat().st_size, chunks=read_chunks(stream))
 
 
 def _client() -> docker.DockerClient:

@@ -73,15 +73,7 @@ class Client:
         self._verify = ca_bundle or True
         self._connection = connection or Connection()
         self._proxies = {"http": proxy} if proxy else self._connection.proxies
-        self._retry = Retry(
-            total=retries,
-            other=0,  # Retrying cannot make a certificate trusted.
-            backoff_factor=backoff_s,
-            backoff_jitter=backoff_s,  # Parallel downloads must not all come back at once.
-            status_forcelist=_TEMPORARY_STATUSES,
-            raise_on_status=False,
-            retry_after_max=_LONGEST_RETRY_AFTER_S,
-        )
+        self._retry = retry_policy(retries, backoff_s)
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
 
@@ -169,7 +161,7 @@ class Client:
             except requests.RequestException as error:
                 if not (reading and retry.total):
                     status = getattr(error.response, "status_code", None)
-                    raise TransferError(url, _cause(error), status) from error
+                    raise TransferError(url, failure_cause(error), status) from error
             retry = _after_a_pause(retry)
 
     def _follow(self, first: str, headers: Mapping[str, str]) -> requests.Response:
@@ -205,13 +197,25 @@ class Client:
         )
 
 
+def retry_policy(retries: int, backoff_s: float) -> Retry:
+    return Retry(
+        total=retries,
+        other=0,  # Retrying cannot make a certificate trusted.
+        backoff_factor=backoff_s,
+        backoff_jitter=backoff_s,  # Parallel transfers must not all come back at once.
+        status_forcelist=_TEMPORARY_STATUSES,
+        raise_on_status=False,
+        retry_after_max=_LONGEST_RETRY_AFTER_S,
+    )
+
+
 def _after_a_pause(retry: Retry) -> Retry:
     retry = retry.increment()
     retry.sleep()
     return retry
 
 
-def _cause(error: requests.RequestException) -> str:
+def failure_cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"HTTP {error.response.status_code}"
     if "CERTIFICATE_VERIFY_FAILED" in str(error):

@@ -3,44 +3,38 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any
 
 from verlforge.oci.built import BuiltImage
 from verlforge.oci.manifest import MANIFEST_TYPE, canonical_json, describe
 from verlforge.plan.image_specs import LayoutSpec
 
-_BLOBS = "blobs/sha256"
+BLOBS, MARKER = "blobs/sha256", "oci-layout"
+REF_NAME = "org.opencontainers.image.ref.name"
 
 
-def write_layout(image: BuiltImage, folder: Path, link: Callable[[Path, Path], None]) -> None:
-    """`link(existing, new)` puts each blob in place."""
-    write_index(folder, image.manifest.read_bytes())
-    for digest, file in dict(image.blobs()).items():
-        link(file.resolve(), folder / _BLOBS / digest)
+def layout_marker() -> bytes:
+    return canonical_json({"imageLayoutVersion": "1.0.0"})
 
 
-def write_index(folder: Path, manifest: bytes, blobs: Sequence[bytes] = ()) -> None:
-    (folder / _BLOBS).mkdir(parents=True)
-    for content in (manifest, *blobs):
-        (folder / _BLOBS / hashlib.sha256(content).hexdigest()).write_bytes(content)
-    descriptor = describe(manifest, MANIFEST_TYPE)
-    descriptor["annotations"] = {"org.opencontainers.image.ref.name": "latest"}
-    index = {
-        "schemaVersion": 2,
-        "mediaType": "application/vnd.oci.image.index.v1+json",
-        "manifests": [descriptor],
-    }
-    (folder / "index.json").write_bytes(canonical_json(index))
-    (folder / "oci-layout").write_bytes(canonical_json({"imageLayoutVersion": "1.0.0"}))
+def index_of(manifest: bytes, tag: str, others: Sequence[Any] = ()) -> bytes:
+    descriptor = describe(manifest, MANIFEST_TYPE) | {"annotations": {REF_NAME: tag}}
+    kind = "application/vnd.oci.image.index.v1+json"
+    return canonical_json(
+        {"schemaVersion": 2, "mediaType": kind, "manifests": [*others, descriptor]}
+    )
 
 
 def layout_action(spec: LayoutSpec) -> None:
-    write_layout(BuiltImage(**vars(spec.image)), spec.output, _link_or_copy)
-
-
-def _link_or_copy(existing: Path, new: Path) -> None:
-    try:
-        os.link(existing, new)
-    except OSError:
-        shutil.copyfile(existing, new)
+    image, blobs = BuiltImage(**vars(spec.image)), spec.output / BLOBS
+    blobs.mkdir(parents=True)
+    manifest = image.manifest.read_bytes()
+    (blobs / hashlib.sha256(manifest).hexdigest()).write_bytes(manifest)
+    (spec.output / "index.json").write_bytes(index_of(manifest, "latest"))
+    (spec.output / MARKER).write_bytes(layout_marker())
+    for digest, file in dict(image.blobs()).items():
+        try:
+            os.link(file.resolve(), blobs / digest)
+        except OSError:
+            shutil.copyfile(file, blobs / digest)

@@ -12,7 +12,7 @@ from verlforge.oci.stamp import stamped_labels
 from verlforge.plan.image_specs import ImageSettings, ManifestSpec
 
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
-_CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
+CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
 _LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar+gzip"
 # These labels are never inherited: on a base image that verlforge built, they describe only it.
 _OWN_LABELS = ("verlforge.architectures", "verlforge.notice")
@@ -72,7 +72,7 @@ def write_manifest(spec: ManifestSpec) -> None:
         {
             "schemaVersion": 2,
             "mediaType": MANIFEST_TYPE,
-            "config": describe(config, _CONFIG_TYPE),
+            "config": describe(config, CONFIG_TYPE),
             "layers": [
                 {
                     "mediaType": layer.get("mediaType", _LAYER_TYPE),

@@ -1,6 +1,7 @@
 """The part of a plan from which the bill of materials and the audit are made."""
 
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -8,8 +9,15 @@ from packaging.utils import canonicalize_name
 from verlforge.config.definition import Definition, build_set, downloads_set, sources_set
 from verlforge.config.locked_base import LockedBase
 from verlforge.config.source_paths import is_label, path_of
+from verlforge.core.files import sha256_of
 from verlforge.core.lockfile import IMAGE_SET, Lock
-from verlforge.plan.material_specs import BaseMaterials, BuiltPackage, Materials, PatchText
+from verlforge.plan.material_specs import (
+    BaseMaterials,
+    BuiltPackage,
+    HashedFile,
+    Materials,
+    PatchText,
+)
 from verlforge.plan.starlark import as_json
 
 
@@ -43,6 +51,9 @@ def materials(
         base = BaseMaterials(locked.config.details["url"], locked.config.version, kept)
     return Materials(
         name=definition.name,
+        source_set=definition.source_set.value,
+        stack=HashedFile(str(definition.stack_file), sha256_of(definition.stack_file)),
+        lock=HashedFile(str(definition.lock_file), sha256_of(definition.lock_file)),
         properties={"vendor": stack.vendor, "architectures": ",".join(stack.architectures)},
         distribution=stack.apt.distribution if stack.apt else "",
         files=lock.files(IMAGE_SET, "deb", "conda", "wheel"),
@@ -60,8 +71,8 @@ def _built(
         if recipe.source.name == name:
             file, version = definition.recipe_file(folder), recipe.source.version
             for patch in (path_of(p) if is_label(p) else file.parent / p for p in recipe.patches):
-                patches.append(PatchText(str(patch), patch.read_text("utf-8", "replace")))
-            patches += [PatchText(str(file), as_json(e.model_dump())) for e in recipe.edits]
+                patches.append(_patch(patch, patch.read_text("utf-8", "replace")))
+            patches += [_patch(file, as_json(edit.model_dump())) for edit in recipe.edits]
             source = recipe.source.folder or recipe.source.root_folder or ""
             if folder in checkouts:
                 own, source = [], "a local checkout"
@@ -71,3 +82,7 @@ def _built(
             properties = {"source": str(path_of(label))}
     sources = [*own, *lock.files(sources_set(name)), *lock.files(downloads_set(name))]
     return BuiltPackage(name, version, sources, patches, properties)
+
+
+def _patch(file: Path, text: str) -> PatchText:
+    return PatchText(str(file), sha256_of(file), text)

@@ -4,11 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verlforge.core.lockfile import LockedFile
+from verlforge.plan.image_specs import ImageFiles
 
 
 @dataclass(frozen=True)
-class PatchText:
+class HashedFile:
     file: str
+    """Its path in the workspace."""
+    sha256: str
+
+
+@dataclass(frozen=True)
+class PatchText(HashedFile):
+    """A patch, or one of a recipe's `edits` with the hash of the recipe."""
+
     text: str
 
 
@@ -31,9 +40,12 @@ class BaseMaterials:
 
 @dataclass(frozen=True)
 class Materials:
-    """Everything that goes into an image."""
+    """What the planner knows of an image."""
 
     name: str
+    source_set: str
+    stack: HashedFile
+    lock: HashedFile
     properties: dict[str, str]
     distribution: str
     files: list[LockedFile]
@@ -42,9 +54,38 @@ class Materials:
 
 
 @dataclass(frozen=True)
-class SbomSpec:
+class BuildOutput:
+    sha256: str
+    wheel: str
+    """The wheel's file name. It is empty for an archive of files."""
+
+
+@dataclass(frozen=True)
+class HashedMaterials:
     materials: Materials
-    digest: Path
-    outputs: dict[str, Path]
+    outputs: dict[str, BuildOutput]
     """What the build of each package in `materials.built` produced, by package name."""
+
+
+@dataclass(frozen=True)
+class MaterialsSpec:
+    materials: Materials
+    outputs: dict[str, Path]
+    output: Path
+
+
+@dataclass(frozen=True)
+class SbomSpec:
+    image: ImageFiles
+    materials: Path
+    """It holds HashedMaterials."""
+    output: Path
+
+
+@dataclass(frozen=True)
+class ProvenanceSpec:
+    digest: Path
+    materials: Path
+    git_state: Path
+    """Its JSON has the folder of the `workspace`."""
     output: Path

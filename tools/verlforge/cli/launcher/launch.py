@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from verlforge.cli.launcher.paths import check_paths
@@ -14,6 +16,7 @@ from verlforge.core.host.settings import concealed
 from verlforge.core.mirror_folder import MirrorFolder
 from verlforge.download.toolchain.install import installed, once
 
+_COSIGN_KEY = "BEGIN ENCRYPTED (SIGSTORE|COSIGN) PRIVATE KEY"
 # These are 20 times the JVM's defaults. Optimising code that is merely warm takes almost half of a
 # new server's CPU time, which the actions need. Hot code, such as hashing, is still optimised.
 _THRESHOLDS = {
@@ -41,7 +44,15 @@ def launch() -> None:
         startup = []
     if arguments != ["--version"]:
         arguments = [*startup, *_trust_options(), *arguments]
-    os.execve(bazel, [bazel, *arguments], concealed(os.environ, secret_variables(os.environ)))
+    secrets = secret_variables(os.environ) | signing_variables(arguments, os.environ)
+    os.execve(bazel, [bazel, *arguments], concealed(os.environ, secrets))
+
+
+def signing_variables(arguments: Sequence[str], environ: Mapping[str, str]) -> set[str]:
+    """Returns the variables that may hold a signing key, whichever command is being run."""
+    named = re.findall(r"--sign[ =]env://(\w+)", " ".join(arguments))
+    keys = (name for name, text in environ.items() if re.search(_COSIGN_KEY, text))
+    return {*named, *keys}
 
 
 def _trust_options() -> list[str]:

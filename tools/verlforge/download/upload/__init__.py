@@ -1,0 +1,1 @@
+"""Uploads images to registries, by the OCI distribution specification."""

@@ -1,0 +1,1 @@
+"""Images as the single files that Enroot and Apptainer run."""

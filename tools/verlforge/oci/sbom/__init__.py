@@ -1,1 +1,0 @@
-"""An image's bill of materials, in CycloneDX."""
