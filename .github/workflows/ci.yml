@@ -71,12 +71,50 @@ jobs:
         run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
         env:
           TOKEN: ${{ secrets.GITHUB_TOKEN }}
-      - name: Push
-        run: |
-          repository="ghcr.io/${GITHUB_REPOSITORY,,}/$IMAGE"
-          tools/bazel run "//images:$IMAGE.push" -- --sbom "$repository:$GITHUB_SHA" "$repository:latest"
+      - name: Push and sign
+        run: .github/push "$IMAGE" "ghcr.io/$GITHUB_REPOSITORY/$IMAGE" "$GITHUB_SHA" latest
         env:
           IMAGE: ${{ matrix.image }}
+          COSIGN_KEY: ${{ secrets.COSIGN_KEY }}
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+
+  update:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ${{ vars.RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: .github/set-up ci_read_only
+      - run: .github/update-locks all lock-summary.md
+      - uses: actions/upload-artifact@v4
+        with:
+          name: locks
+          path: |
+            lock-summary.md
+            images/**/lock.json
+            ci/**/*lock.json
+
+  # Locking may run a package's setup.py, so the job that can write is another one.
+  propose:
+    needs: update
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: locks
+          path: ${{ runner.temp }}/locks
+      - run: .github/propose "$RUNNER_TEMP/locks" lock-summary.md
+        env:
+          GH_TOKEN: ${{ secrets.PROPOSAL_TOKEN || github.token }}
 
   # With a warm cache nothing is fetched, so nothing else would notice a withdrawn file.
   fetch:

@@ -62,9 +62,9 @@ class FaultyProxy(ThreadingHTTPServer):
     def __init__(self, registry):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.registry, self.host = registry, f"127.0.0.1:{self.server_port}"
-        self.faults, self.seen, self.lock = [], [], threading.Lock()
+        self.seen, self.lock = [], threading.Lock()
         self.login, self.token_uses, self.tokens, self.forbidden = None, 1000, {}, ()
-        self.on_request = lambda line: None
+        self.calm_down()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *details):
@@ -73,6 +73,9 @@ class FaultyProxy(ThreadingHTTPServer):
 
     def handle_error(self, request, address):
         """Clients get killed on purpose."""
+
+    def calm_down(self):
+        self.faults, self.on_request = [], lambda line: None
 
     def matching(self, pattern):
         return [each for each in self.seen if re.search(pattern, each.line)]

@@ -50,7 +50,9 @@ class SmallImage:
         self.built = from_json(BuiltImage, self.description)
         (folder / "image.json").write_text(json.dumps(self.description))
         (folder / "materials.json").write_text(json.dumps({"materials": MATERIALS, "outputs": {}}))
-        (folder / "verlforge-settings.json").write_text(json.dumps({"cache_dir": f"{folder}/cache"}))
+        (folder / "verlforge-settings.json").write_text(
+            json.dumps({"cache_dir": f"{folder}/cache"})
+        )
 
     def push(self, *arguments, succeeds=True, **env):
         options = [f"--crane={os.path.abspath(os.environ['CRANE'])}", "--image=image.json"]

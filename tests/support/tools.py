@@ -6,6 +6,12 @@ import subprocess
 from verlforge.core.host.settings import load_settings
 from verlforge.download.toolchain.install import installed
 
+NOBODY = 65534
+AS_ORDINARY_USER = (
+    [] if os.getuid() else ["unshare", f"--map-user={NOBODY}", f"--map-group={NOBODY}"]
+)
+"""Starts a command with no privilege, but with access to this user's files."""
+
 
 def machine_variables():
     """What the installer needs to find this machine's cache and conda channel."""

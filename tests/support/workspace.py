@@ -90,9 +90,12 @@ class Workspace:
         finally:
             self.env = env
 
-    def start(self, command, *arguments):
+    def command_line(self):
         line = [*self.wrapper, self.launcher, f"--output_base={self.output_base}"]
-        line += [*_LAZY_JVM, *self.startup, command]
+        return [*line, *_LAZY_JVM, *self.startup]
+
+    def start(self, command, *arguments):
+        line = [*self.command_line(), command]
         if command in ("build", "run", "test"):
             line += ["--noshow_progress", f"--execution_log_json_file={self._log}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -67,7 +67,9 @@ def test_each_blob_is_sent_once_and_each_reference_is_printed(image, proxy):
     assert {whole_digest(proxy, tag) for tag in ("latest", "two", "three")} == {image.digest}
 
 
-@pytest.mark.parametrize("wrong", ["HOST/Upper", "HOST/a:-b", "dir:out", f"HOST/a@sha256:{'0' * 64}"])
+@pytest.mark.parametrize(
+    "wrong", ["HOST/Upper", "HOST/a:-b", "dir:out", f"HOST/a@sha256:{'0' * 64}"]
+)
 def test_one_wrong_reference_stops_all_before_any_request_or_file(image, proxy, wrong):
     image.push(proxy.target, "oci:out", wrong.replace("HOST", proxy.host), succeeds=False)
     assert proxy.seen == [] and not (image.folder / "out").exists()
@@ -202,7 +204,9 @@ def test_crane_reads_the_layout_and_the_archive(image, proxy):
     assert whole_digest(proxy) == image.digest
     assert crane("validate", "--tarball", image.folder / "out.tar").stdout.startswith("PASS")
     with tarfile.open(image.folder / "out.tar") as archive:
-        assert json.load(archive.extractfile("manifest.json"))[0]["RepoTags"] == ["team/verl:latest"]
+        assert json.load(archive.extractfile("manifest.json"))[0]["RepoTags"] == [
+            "team/verl:latest"
+        ]
 
 
 @pytest.mark.parametrize(
