@@ -57,7 +57,8 @@ def follow_the_page(space, top):
         program(name, name)
     bazel = """function tools/bazel() {
       if [ "$1" = run ]; then
-        HOME=$OWN_HOME "${BAZEL[@]}" run --script_path="$HOME/command" "$2" && "$HOME/command" "${@:4}"
+        HOME=$OWN_HOME "${BAZEL[@]}" run --script_path="$HOME/command" "$2" \
+          && "$HOME/command" "${@:4}"
       else HOME=$OWN_HOME "${BAZEL[@]}" "$@"; fi
     }"""
     blocks = re.findall(r"(?s)```sh\n(.*?)```", Path("docs/clusters.md").read_text())

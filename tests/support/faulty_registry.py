@@ -57,7 +57,7 @@ class Seen:
 
 
 class FaultyProxy(ThreadingHTTPServer):
-    """With a `login` of "user:password" it hands out tokens, each good for `token_uses` requests."""
+    """With a `login` of "user:password" it gives tokens, each good for `token_uses` requests."""
 
     def __init__(self, registry):
         super().__init__(("127.0.0.1", 0), _Handler)

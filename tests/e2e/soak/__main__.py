@@ -16,7 +16,8 @@ from e2e.soak.rig import Rig
 
 # Bazel reports what happens to itself and to its workers in its own words.
 CLEAR = re.compile(
-    r"\nFix: |No space left on device|Server terminated abruptly|\(Killed\)|Worker process (quit|did not)"
+    r"\nFix: |No space left on device|Server terminated abruptly|\(Killed\)"
+    r"|Worker process (quit|did not)"
 )
 ATTEMPTS = 12
 

@@ -1,4 +1,4 @@
-"""The faults. Each runs one stage, and returns how its runs ended, or nothing if it came too late."""
+"""The faults. Each runs a stage, and returns how its runs ended, or nothing if it came late."""
 
 import contextlib
 import os
@@ -90,7 +90,7 @@ def full_disk(rig, stage, dice):
 
 
 def bad_transfer(rig, stage, dice):
-    """A connection is cut, a body is damaged or a server fails, once or for as long as it is asked."""
+    """A connection is cut, a body is damaged or a server fails, once or every time."""
     if stage == "push":
         kind = dice.choice(["drop", "cut", "mute", "corrupt", 400, 500, (429, {"Retry-After": 1})])
         pattern = (

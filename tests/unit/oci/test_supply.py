@@ -47,15 +47,16 @@ SYSTEM = {
     "usr/lib/os-release": b'ID=debian\nVERSION_ID="13"\nVERSION_CODENAME=trixie\n',
     "etc/debian_version": b"13.1\n",
     "usr/share/doc/libc6": packages.symlink("glibc"),
-    "usr/share/doc/glibc/copyright": b"Files: *\nLicense: LGPL-2.1+\n\nLicense: BSD-3-clause\n text\n",
+    "usr/share/doc/glibc/copyright": (
+        b"Files: *\nLicense: LGPL-2.1+\n\nLicense: BSD-3-clause\n text\n"
+    ),
     "usr/share/doc/tar/copyright": b"See /usr/share/common-licenses/GPL-3.\n",
 }
 
 
 def metadata(name, version, more=""):
-    return {
-        f"site/{name}-{version}.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n{more}".encode()
-    }
+    text = f"Name: {name}\nVersion: {version}\n{more}"
+    return {f"site/{name}-{version}.dist-info/METADATA": text.encode()}
 
 
 def hashed(folder, outputs=None, **materials):

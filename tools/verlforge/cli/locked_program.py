@@ -17,7 +17,7 @@ def main() -> None:
     env["PATH"] = f"{program.parent}:{env.get('PATH', os.defpath)}"
     env["PWD"] = env.get("BUILD_WORKING_DIRECTORY") or os.getcwd()
     os.chdir(env["PWD"])
-    os.execve(program, [program, *sys.argv[2:]], env)
+    os.execve(program, [str(program), *sys.argv[2:]], env)
 
 
 if __name__ == "__main__":

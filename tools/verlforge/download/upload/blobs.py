@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -94,9 +95,9 @@ class BlobUpload:
         scope = f"{self._scope} repository:{sibling}:pull"
         with contextlib.suppress(UserError):  # The user may not be allowed to read the sibling.
             response = self._session.request("POST", f"{self._top}/uploads/{query}", scope)
-            if response.status_code == requests.codes.accepted:  # It has started an upload instead.
+            if response.status_code == HTTPStatus.ACCEPTED:  # It has started an upload instead.
                 self._follow(response)
-            return response.status_code == requests.codes.created
+            return response.status_code == HTTPStatus.CREATED
         return False
 
     def _attempt(self) -> requests.Response | ConnectionLostError | None:
@@ -125,7 +126,7 @@ class BlobUpload:
         if response.ok:
             return None
         self._check_own_copy()
-        if response.status_code not in (requests.codes.bad_request, *_GONE):
+        if response.status_code not in (HTTPStatus.BAD_REQUEST, *_GONE):
             raise self._error(response)
         self._location, self._sent = "", 0  # It was damaged on the way.
         return response
@@ -134,7 +135,7 @@ class BlobUpload:
         status = response.status_code
         if status in self._session.retry.status_forcelist or status == _GONE[0]:
             self._in_parts = self._in_parts or status in (408, 502, 504)
-        elif status == requests.codes.request_entity_too_large and not self._in_parts:
+        elif status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and not self._in_parts:
             self._in_parts = True
         elif was_part:  # Some registries take a blob only in one request.
             self._location, self._in_parts = "", False

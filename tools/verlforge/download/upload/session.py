@@ -111,7 +111,7 @@ class RegistrySession:
     def _authorize(self, challenge: requests.Response, scope: str) -> str:
         """The login is looked up each time, because a credential helper's answer also expires."""
         scheme, _, text = challenge.headers.get("WWW-Authenticate", "").partition(" ")
-        login, asked = self._login(), parse_dict_header(text)
+        login, asked = self._login(), parse_dict_header(text)  # type: ignore[no-untyped-call]
         pair = base64.b64encode(f"{login.user}:{login.secret}".encode()).decode()
         basic = f"Basic {pair}" if login.secret else ""
         if login.bearer_token:

@@ -35,7 +35,13 @@ def write_squashfs(spec: SquashfsSpec) -> None:
         added = {entry.path: entry for entry in runtime_files(image.settings(), digest)}
         absent = {entry.path: entry for entry in mount_points(image.settings())}
         entries = _Merger(added, absent).below(tops(image.trees(store)), "")
-        command = [spec.mksquashfs, "-", spec.output.absolute(), "-tar", *_OPTIONS.split()]
+        command = [
+            str(spec.mksquashfs),
+            "-",
+            str(spec.output.absolute()),
+            "-tar",
+            *_OPTIONS.split(),
+        ]
         _piped(command, tar_chunks(entries)).check(
             f"mksquashfs could not write {spec.output.name}",
             "if the disk is full, run `tools/bazel run //tools:disk -- --free`.",
@@ -70,7 +76,7 @@ def _for_any_user(mode: int) -> int:
     return mode & 0o1777 | owner >> 3 | owner >> 6
 
 
-def _piped(command: Sequence[str | Path], chunks: Iterable[bytes]) -> process.Result:
+def _piped(command: Sequence[str], chunks: Iterable[bytes]) -> process.Result:
     reading_end, writing_end = os.pipe()
 
     def consume() -> process.Result:

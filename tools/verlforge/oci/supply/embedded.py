@@ -23,13 +23,13 @@ def in_program(file: IO[bytes]) -> Iterator[Found]:
     with contextlib.suppress(
         ELFError, ValueError, LookupError, TypeError, OverflowError, zlib.error
     ):
-        elf = ELFFile(file)  # type: ignore[no-untyped-call]
+        elf = ELFFile(file)
         for name, content in _sections(elf):
             yield from _go_modules(content) if name == ".go.buildinfo" else _rust_crates(content)
 
 
 def _sections(elf: ELFFile) -> Iterator[tuple[str, bytes]]:
-    for section in elf.iter_sections():  # type: ignore[no-untyped-call]
+    for section in elf.iter_sections():
         if section.name in (".go.buildinfo", ".dep-v0") and section.data_size <= _MOST_BYTES:
             yield section.name, section.data()
 

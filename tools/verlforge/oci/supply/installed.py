@@ -48,7 +48,7 @@ def found_component(found: Found, release: Mapping[str, str]) -> Component:
     """It stands for a package that no lock lists, such as a base image's or a vendored one."""
     kind, details = found.kind, found.details
     namespace, _, name = found.name.rpartition("/")
-    qualifiers = {key: details[key] for key in ("arch", "build", "subdir") if key in details}
+    qualifiers = {key: text for key, text in details.items() if key in ("arch", "build", "subdir")}
     if kind == "deb":
         namespace, qualifiers["distro"] = release.get("ID", ""), release.get("VERSION_CODENAME", "")
     url = purl(
