@@ -7,6 +7,7 @@ import json
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,7 +49,8 @@ class FileServer(ThreadingHTTPServer):
         super().__exit__(*details)
 
     def handle_error(self, request, address):
-        if not self.url.startswith("https:"):  # Tests of TLS make handshakes fail on purpose.
+        # Tests make handshakes fail and kill clients on purpose.
+        if not self.url.startswith("https:") and not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, address)
 
     @contextlib.contextmanager
