@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from verlforge.core.disk_full import full_disk_explained
 from verlforge.core.errors import run_main
 
 _COMMANDS = {
@@ -73,7 +74,8 @@ def dispatch(
         logging.basicConfig(format="%(name)s: %(message)s")
         for package in ("verlforge", "dev"):  # Other libraries may log credentials.
             logging.getLogger(package).setLevel(logging.INFO)
-    run_main(lambda: command.run(arguments), getattr(command, "ERROR_STATUS", 1))
+    run = full_disk_explained()(command.run)
+    run_main(lambda: run(arguments), getattr(command, "ERROR_STATUS", 1))
 
 
 def _top_parser(description: str, commands: Sequence[str]) -> argparse.ArgumentParser:

@@ -16,6 +16,7 @@ from verlforge.config.lineage import STACK_FILE, stack_names
 from verlforge.config.source_set import SourceSet
 from verlforge.config.suite_files import SuiteFiles
 from verlforge.config.workspace import VERLFORGE, inside, is_borrowed
+from verlforge.core.disk_full import full_disk_explained
 from verlforge.core.errors import UserError, report
 from verlforge.core.lockfile import IMAGE_SET, Lock, read_lock, write_lock
 from verlforge.lock.changes import describe_changes
@@ -81,7 +82,8 @@ def _run_jobs(jobs: dict[str, Callable[[], None]], options: _Options) -> None:
     failed = []
     for name, job in jobs.items():
         try:
-            job()
+            with full_disk_explained():
+                job()
         except UserError as error:
             if len(jobs) == 1:
                 raise

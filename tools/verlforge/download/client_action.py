@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from verlforge.core.disk_full import full_disk_explained
 from verlforge.core.errors import run_main
 from verlforge.core.host.settings import load_settings
 from verlforge.core.lockfile import LockedFile
@@ -11,6 +12,7 @@ from verlforge.download.any_file import download_any
 from verlforge.download.registry import Registry
 
 
+@full_disk_explained()
 def main() -> None:
     record, output, crane = sys.argv[1:]
     file = LockedFile.from_json(json.loads(record))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from verlforge.core.action import run_action
+from verlforge.core.disk_full import full_disk_explained
 from verlforge.core.host.settings import HostSettings, load_settings
 from verlforge.download.git import GitTree
 from verlforge.sandbox.store import Store
@@ -21,6 +22,7 @@ def git_tree(url: str, revision: str, settings: HostSettings, store: Store) -> G
     return GitTree(url, revision, settings, store, fix)
 
 
+@full_disk_explained()
 def download_commit(spec: CommitSpec) -> None:
     """The commit's hash verifies the content. Submodules are left out, as in a plain clone."""
     settings = load_settings()
