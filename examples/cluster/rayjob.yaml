@@ -23,6 +23,10 @@ spec:
     trainer.nnodes=2
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    # From 2.61, Ray does not start without a token, which KubeRay makes. The image's Ray may be
+    # newer than rayVersion, which tells KubeRay what features to count on.
+    rayVersion: "2.52.0"
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {}
       template: &pod

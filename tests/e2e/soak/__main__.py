@@ -39,7 +39,7 @@ def judge(rig, stage, ended):
     if status != -signal.SIGKILL and not CLEAR.search(output):
         return "error", f"an unclear error: {output}"
     fixes = re.findall(r"(?m)^Fix: .*", output)
-    if "No space left on device" in output and not all("--free" in fix for fix in fixes):
+    if "No space left on device" in output and not all("tools:disk" in fix for fix in fixes):
         return "error", f"a fix that does not free the disk: {output}"
     # A run that fails must leave the old lock, and either no tag or a whole image.
     has_result = stage == "lock" or (stage == "push" and rig.pushed_digest())

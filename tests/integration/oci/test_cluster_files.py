@@ -48,8 +48,9 @@ def build(folder):
     upper |= {"same": {"type": tarfile.LNKTYPE, "linkname": "changed"}, "\u00e9" * 120: b"long"}
     image = SmallImage(folder, lower, upper, **SETTINGS)
     image.sqsh, image.sif = folder / "a.sqsh", folder / "a.sif"
+    mksquashfs = program("squashfs", "mksquashfs")
     with contextlib.chdir(folder):
-        write_squashfs(SquashfsSpec(image.built, program("squashfs", "mksquashfs"), image.sqsh))
+        write_squashfs(SquashfsSpec(image.built, mksquashfs, image.sqsh))
     write_sif(SifSpec(image.sqsh, folder / "digest", image.sif))
     return image
 

@@ -77,8 +77,8 @@ def test_the_rayjob_names_one_image_by_digest_and_its_steps_work(examples, share
 
     start = "ray start --head --num-cpus=1 --object-store-memory=100000000 --disable-usage-stats"
     output = ImageShell(os.environ["IMAGE"], shared_store)(
-        f"""export HOME=/tmp USER=ray RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
-        echo '{{}}' > ~/ray_bootstrap_config.yaml
+        f"""export HOME=/tmp USER=ray RAY_AUTH_TOKEN={"0" * 64}
+        export RAY_AUTH_MODE={job["rayClusterSpec"]["authOptions"]["mode"]}
         bash -lc {shlex.quote(start)}
         for probe in 52365/api/local_raylet_healthz 8265/api/gcs_healthz; do
           wget --tries=30 --retry-connrefused --waitretry=1 -qO- http://localhost:$probe; echo

@@ -37,6 +37,12 @@ def identity(package):
     return url.type, canonicalize_name(url.name), package["version"]
 
 
+def source_of(package):
+    upstream = PackageURL.from_string(package["purl"]).qualifiers.get("upstream", "")
+    name, _, version = upstream.partition("@")
+    return name, version or package["version"]
+
+
 def test_it_is_valid_and_nearly_every_installed_package_has_a_licence():
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(SBOM.read_text()) is None
     components = json.loads(SBOM.read_text())["components"]
@@ -51,10 +57,14 @@ def test_it_lists_what_syft_finds_in_the_image(run, as_syft_reads_it):
     scan = json.loads(run("syft", "scan", f"oci-dir:{layout}", *options))
     listed = {identity(each): each for each in as_syft_reads_it["artifacts"] if each["purl"]}
     found = [each for each in scan["artifacts"] if each["purl"]]
-    assert [identity(each) for each in found if identity(each) not in listed] == []
+    # Syft also recognises some programs by their bytes. Those belong to a package or its source.
+    named = {(name, version) for _, name, version in listed} | set(map(source_of, listed.values()))
+    unlisted = [each for each in found if identity(each) not in listed]
+    assert [identity(each) for each in unlisted if "binary" not in each["foundBy"]] == []
+    assert [identity(each) for each in unlisted if identity(each)[1:] not in named] == []
     kinds = collections.Counter(each["type"] for each in found)
     assert min(kinds[kind] for kind in ("deb", "python", "go-module", "java-archive")) > 10
-    for deb in (each for each in found if each["type"] == "deb"):
+    for deb in (each for each in found if each["foundBy"] == "dpkg-db-cataloger"):
         ours, theirs = (PackageURL.from_string(e["purl"]) for e in (listed[identity(deb)], deb))
         assert ours.qualifiers.get("upstream") == theirs.qualifiers.get("upstream")
     assert as_syft_reads_it["distro"]["id"] == scan["distro"]["id"] == "debian"

@@ -121,6 +121,22 @@ def test_debs_that_no_lock_lists_have_their_system_source_and_licences(bill):
     assert names == ["BSD-3-clause", "LGPL-2.1+", "GPL-3"]
 
 
+def test_well_known_libraries_that_wheels_bundle_are_listed_with_a_cpe(bill):
+    found = bill(
+        {
+            "site/av.libs/libavutil-f3.so.61": b"FFmpeg version to\0FFmpeg version n9.1\0",
+            "site/a.libs/libcrypto-1a.so.1.1": b"\0OpenSSL 1.1.1w  11 Sep 2023\0",
+            "site/a.libs/libcurl-2b.so.4": b"no version",
+            "usr/lib/libcurl.so.4": b"libcurl/8.1",
+        }
+    )
+    assert {name: each["version"] for name, each in found.items()} == {
+        "ffmpeg": "9.1",
+        "openssl": "1.1.1w",
+    }
+    assert found["ffmpeg"]["cpe"].startswith("cpe:2.3:a:ffmpeg:ffmpeg:9.1:")
+
+
 @pytest.mark.parametrize(
     ("whiteout", "left"),
     [

@@ -1,4 +1,4 @@
-"""Finds the libraries that Go and Rust programs and Java archives say they were built with."""
+"""Finds the libraries inside Go and Rust programs, Java archives and wheels."""
 
 import contextlib
 import io
@@ -16,6 +16,22 @@ from verlforge.oci.supply.records import Found
 
 _MOST_BYTES = 64 << 20
 _DEEPEST_JAR = 3
+# A wheel's copy of a library has no record, and its file name has only the version of its ABI.
+# These ones state their version. Each has its vendor and product, as advisories name them.
+_BUNDLED = {
+    "libavutil": ("ffmpeg:ffmpeg", rb"FFmpeg version n?(\d[\d.]*)"),
+    "libcrypto": ("openssl:openssl", rb"OpenSSL (\d+\.\d+\.\d+[a-z]*) "),
+    "libcurl": ("haxx:curl", rb"libcurl/(\d[\d.]*)"),
+}
+BUNDLED_PATH = rf".*\.libs/(?:{'|'.join(_BUNDLED)})[-.][^/]*"
+
+
+def in_bundled_library(file_name: str, content: bytes) -> Iterator[Found]:
+    product, pattern = _BUNDLED[re.split("[-.]", file_name)[0]]
+    if match := re.search(pattern, content):
+        version = match[1].decode()
+        cpe = f"cpe:2.3:a:{product}:{version}:*:*:*:*:*:*:*"
+        yield Found("generic", product.partition(":")[2], version, details={"cpe": cpe})
 
 
 def in_program(file: IO[bytes]) -> Iterator[Found]:

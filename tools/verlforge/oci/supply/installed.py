@@ -54,8 +54,8 @@ def found_component(found: Found, release: Mapping[str, str]) -> Component:
     url = purl(
         kind, name or found.name, found.version, details.get("group", namespace), **qualifiers
     )
-    group = {"group": details["group"]} if kind == "maven" else {}
-    return component(found.name, found.version, url) | group
+    more = {key: text for key, text in details.items() if key in ("cpe", "group")}
+    return component(found.name, found.version, url) | more
 
 
 def add_facts(described: Component, found: Found, path: str, contents: Contents) -> None:

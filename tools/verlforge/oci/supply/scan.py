@@ -44,6 +44,7 @@ _PATHS = re.compile(
     r"|(?P<copyright>usr/share/doc/[^/]+/copyright)"
     r"|(?P<text>(?:etc|usr/lib)/os-release|etc/debian_version)"
     r"|(?P<jar>.*\.[jw]ar)"
+    rf"|(?P<bundled>{embedded.BUNDLED_PATH})"
 )
 _LINKS = re.compile(r"usr/share/doc/[^/]+(/copyright)?|etc/os-release")
 
@@ -112,6 +113,9 @@ def _read_layer(entries: Iterable[Entry], scratch: Path) -> _LayerFacts:
 
 def _read_file(entry: Entry, scratch: Path) -> FileFacts | None:
     kind = (match := _PATHS.fullmatch(entry.path)) and match.lastgroup
+    if kind == "bundled":
+        name = posixpath.basename(entry.path)
+        return FileFacts(list(embedded.in_bundled_library(name, whole_content(entry))))
     if kind and kind != "jar":
         text = whole_content(entry).decode("utf-8-sig", "replace").replace("\r\n", "\n")
         if kind == "copyright":
