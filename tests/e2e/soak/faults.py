@@ -26,26 +26,26 @@ def kill(rig, stage, dice):
         if stage == "lock":
             time.sleep(dice.uniform(0, rig.seconds[stage]))
             _kill(-process.pid)
-        elif not _kill_an_action(rig, stage, process, dice):
+        elif not any(map(_kill, _running_actions(rig, stage, process, dice)[:1])):
             finish(process)
             return []
     ended = finish(process)
     return [ended] if stage in ("download", "build") or ended[0] == -signal.SIGKILL else []
 
 
-def _kill_an_action(rig, stage, process, dice):
-    time.sleep(dice.uniform(0, rig.seconds[stage]))
+def _running_actions(rig, stage, process, dice):
+    """Waits for a random time, and then until a process below Bazel runs or the build ends."""
+    time.sleep(dice.uniform(0, rig.seconds[stage]) * dice.random())
     while process.poll() is None:
         if running := [pid for pid in _descendants(rig.space.server_pid()) if _is_running(pid)]:
-            return _kill(dice.choice(running))
+            return dice.sample(running, len(running))
         time.sleep(0.005)
-    return False
+    return []
 
 
 def kill_bazel(rig, stage, dice):
     process = rig.start(stage)
-    time.sleep(dice.uniform(0.3, 0.8) * rig.seconds[stage])
-    is_in_time = process.poll() is None
+    is_in_time = bool(_running_actions(rig, stage, process, dice))
     for pid in [server := rig.space.server_pid(), *_descendants(server)] * is_in_time:
         _kill(pid)
     return [finish(process)] * is_in_time

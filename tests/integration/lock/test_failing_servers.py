@@ -92,6 +92,11 @@ def test_a_working_server_that_lacks_the_package_is_not_blamed(fix_of, server, c
     assert fix_of(client, server.url).startswith(CLIENTS[client][1])
 
 
+def test_a_damaged_wheel_is_not_blamed_on_the_requirements(fix_of, server):
+    server.publish("a-1.0-py3-none-any.whl", b"PK half")
+    assert fix_of("uv", f"{server.url}/simple").startswith("lock again")
+
+
 def test_each_request_is_logged_without_its_password(fix_of, server, caplog):
     caplog.set_level(logging.INFO, "verlforge")
     fix_of("download", server.url.replace("//", "//me:hunter2@"))

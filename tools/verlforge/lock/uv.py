@@ -60,6 +60,12 @@ class Uv:
                 "if uv names a package above, pin a version of it that has a wheel, or make it a "
                 "native package. Otherwise run `tools/bazel run //tools:doctor`.",
             )
+        if "invalid package format" in " ".join(result.stderr.split()):
+            result.check(
+                f"{origin}: uv cannot read a package that it downloaded",
+                "lock again, since the download may have been damaged. If the index's own file "
+                "is broken, ask for another version.",
+            )
         # This hint recommends an option that would let a private name come from the default index.
         explanation = re.sub(r" A compatible version may be available.*", "", result.stderr)
         # uv knows the stack's own indexes only by the router's address, which tells a user nothing.
