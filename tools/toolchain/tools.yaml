@@ -8,7 +8,8 @@ conda:
   programs: [actionlint, buildifier, crane]
   squashfs: [squashfs-tools]  # For NAME.sqsh and NAME.sif.
   cosign: [cosign]  # For signing a push, and //tools:cosign.
-  apptainer: [apptainer]  # For //tools:apptainer.
+  # For //tools:apptainer. The newer libfuse3 3.18 never answers statx, so Rust code would hang.
+  apptainer: [apptainer>=1.4, libfuse>=3.10]
   scanners: [oras, syft, trivy]  # The tests read our bills of materials with them.
   ccache: [ccache]  # For the benchmark's peers.
   importing: [dockerfile-parse, go-shfmt, python=3.12]  # The parsers of //tools:import.

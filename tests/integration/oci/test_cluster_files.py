@@ -32,8 +32,8 @@ FOLDER = {"type": tarfile.DIRTYPE, "mode": 0o700}
 
 
 def shell_files():
-    """This machine's sh and env, with their libraries."""
-    programs = {"bin/sh": "/bin/sh", "usr/bin/env": shutil.which("env")}
+    """This machine's sh, env and stat, with their libraries."""
+    programs = {"bin/sh": "/bin/sh"} | {f"usr/bin/{n}": shutil.which(n) for n in ("env", "stat")}
     libraries = re.findall(
         r"(/\S+) \(", subprocess.check_output(["ldd", *programs.values()], text=True)
     )
@@ -154,3 +154,8 @@ def test_apptainer_reads_the_labels_and_can_add_to_the_file(image, tmp_path):
     apptainer("sif", "add", "--datatype=6", copy, image.folder / "config")
     assert "FS (Squashfs/*System/amd64)" in apptainer("sif", "list", copy)
     assert apptainer("run", copy, "x") == "[/work dir][x]"
+
+
+def test_apptainers_file_system_answers_when_asked_for_a_files_time_of_birth(image):
+    """Rust asks whenever it looks at a file, as safetensors does to load a model."""
+    assert apptainer("exec", image.sif, "stat", "--format=%W %s", "/changed").endswith(" 3\n")

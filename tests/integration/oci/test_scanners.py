@@ -56,7 +56,8 @@ def test_it_lists_what_syft_finds_in_the_image(run, as_syft_reads_it):
     options = ["--output=syft-json", "--select-catalogers=-file,+conda-meta-cataloger"]
     scan = json.loads(run("syft", "scan", f"oci-dir:{layout}", *options))
     listed = {identity(each): each for each in as_syft_reads_it["artifacts"] if each["purl"]}
-    found = [each for each in scan["artifacts"] if each["purl"]]
+    # Syft names a Java archive after its file even if that has no version, and so no advisory.
+    found = [each for each in scan["artifacts"] if each["purl"] and each["version"] != "UNKNOWN"]
     # Syft also recognises some programs by their bytes. Those belong to a package or its source.
     named = {(name, version) for _, name, version in listed} | set(map(source_of, listed.values()))
     unlisted = [each for each in found if identity(each) not in listed]
