@@ -58,6 +58,7 @@ def workspace(tmp_path, monkeypatch):
 def layer(text, built=None):
     """Packs and checks the layers. `built` stands for the outputs of a target."""
     write({"images/s/stack.yaml": f"format: 1\nvendor: cpu\napt: {{suites: [trixie]}}\n{text}"})
+    write({"images/s/lock.json": "{}"})
     targets = SharedTargets()
     plan = Planner(load_definition("s"), Lock({}, {}), targets).plan()
     for request in targets.files.values():
