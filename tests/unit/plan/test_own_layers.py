@@ -37,6 +37,8 @@ class Planned:
     def __init__(self, text, child=None):
         write("images/s/stack.yaml", STACK + text)
         write("images/v/stack.yaml", CHILD + (child or ""))
+        for name in "sv":
+            write(f"images/{name}/lock.json", "{}")
         targets, lock = SharedTargets(), Lock({}, {"image": [locked("a")]})
         self.plan = Planner(load_definition("s" if child is None else "v"), lock, targets).plan()
         self.config = json.loads(self.plan.parts.config)
