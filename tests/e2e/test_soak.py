@@ -15,7 +15,7 @@ from verlforge.sandbox.sandbox import BUBBLEWRAP
 DISK_BYTES = 5 << 30
 
 
-def test_each_fault_ends_well_and_the_next_run_recovers(tmp_path):
+def test_each_fault_ends_well_and_the_next_run_recovers(tmp_path, capsys):
     seed, only = (
         os.environ.get("VERLFORGE_TEST_SEED", "0"),
         os.environ.get("VERLFORGE_SOAK_ONLY", ""),
@@ -32,6 +32,8 @@ def test_each_fault_ends_well_and_the_next_run_recovers(tmp_path):
     finally:
         remove_tree(tmp_path / "twin")
     counts = collections.Counter((*each["round"].split()[:2], each["outcome"]) for each in results)
-    print(*(f"{' '.join(key)}: {count}" for key, count in sorted(counts.items())), sep="\n")
+    with capsys.disabled():
+        for key, count in sorted(counts.items()):
+            print(f"{' '.join(key)}: {count}")
     assert soak.returncode == 0 and len(results) >= (1 if only else 200)
     assert [f"{each['round']}: {each['problem']}" for each in results if each["problem"]] == []
