@@ -56,7 +56,9 @@ def test_the_bill_is_valid_and_lists_every_package_with_its_hash(workspace):
     components = json.loads(text)["components"]
     locked = read_lock(workspace.folder / "images/healthy/lock.json").files("image")
     [six] = [each for each in components if each["name"] == "six"]
-    published = [each for each in components if each is not six] + six["pedigree"]["ancestors"]
+    # Only what the lock lists has a hash. The rest was found inside those packages.
+    published = [each for each in components if each is not six and "hashes" in each]
+    published += six["pedigree"]["ancestors"]
     found = {
         (PackageURL.from_string(c["purl"]).version, c["hashes"][0]["content"]) for c in published
     }

@@ -317,6 +317,20 @@ class TestSecondPackages:
             "`import plots`, which needs PIL",
         ]
 
+    @pytest.mark.parametrize(
+        "source", ["import plots", "raise ImportError('The git executable must be in your $PATH')"]
+    )
+    def test_a_requirement_that_lacks_an_extra_or_a_program_fails_only_if_it_is_used(
+        self, lab, report, source
+    ):
+        install(lab, "helper", {"helper.py": source}, ["plots; extra=='test'"])
+        install(lab, "app", {"app.py": ""}, ["helper"])
+        found = report("imports")
+        assert found.findings == [] and [each.package for each in found.warnings] == ["helper"]
+        assert len(report("imports", packages=["helper"]).findings) == 1
+        install(lab, "app", {"app.py": "import helper"}, ["helper"])
+        assert len(report("imports").findings) == 1
+
     def test_other_failures_stay_findings(self, lab, report):
         install(lab, "main", {"main.py": "import gone_1", "main_util.py": ""})
         install(lab, "needs", {"needs.py": "", "needs_b.py": "import gone_2"}, ["gone-2"])

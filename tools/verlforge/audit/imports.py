@@ -12,7 +12,12 @@ from verlforge.audit.blame import frames_in_packages
 from verlforge.audit.files import Files
 from verlforge.audit.finding import Finding, Note, Result, some
 from verlforge.audit.jobs import Job, Outcome, logging_loader, run_jobs
-from verlforge.audit.optional import is_named_after, lacks_a_stranger, lacks_an_extra
+from verlforge.audit.optional import (
+    is_named_after,
+    lacks_a_program,
+    lacks_a_stranger,
+    lacks_an_extra,
+)
 from verlforge.audit.programs import first_python
 from verlforge.audit.python import NEEDS_DRIVER, Distribution, Python
 from verlforge.audit.subject import Subject
@@ -38,7 +43,7 @@ def check_imports(subject: Subject) -> Iterator[Result]:
         return
     yield from _check_permissions(subject, python)
     files, outcomes = subject.image.files, survey(subject, python)
-    owners = _owners(files, python)
+    owners, chosen = _owners(files, python), subject.chosen
     # One fault may stop many imports. It is reported once, at the file that raised it.
     faults: dict[tuple[str, str, str], dict[str, bool]] = defaultdict(dict)
     for module, owner in owners.items():
@@ -56,7 +61,11 @@ def check_imports(subject: Subject) -> Iterator[Result]:
             yield Note("imports", owner.name, text, optional=True)
             continue
         package, file = [(owner.name, owner.info), *frames_in_packages(subject, outcome)][-1]
-        faults[package, file, outcome.message][module] = is_second
+        # IPython requires matplotlib-inline and MLflow GitPython, each for one optional feature.
+        is_unused = owner not in chosen and (
+            lacks_a_program(outcome) or lacks_an_extra(outcome, owner, python, files)
+        )
+        faults[package, file, outcome.message][module] = is_second or is_unused
     for (package, file, error), modules in faults.items():
         cause = f"importing {some(modules)} fails: {error}"
         fix = f"pin {package} and its dependencies to compatible versions, or add what is missing."

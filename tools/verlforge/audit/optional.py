@@ -17,6 +17,7 @@ TAKEN_FOR_GRANTED = frozenset(
 _PROJECTS = {"bs4": "beautifulsoup", "cv2": "opencv", "PIL": "pillow", "sklearn": "scikitlearn"}
 _NAMES_AN_EXTRA = re.compile(r"(?is)(?=.*install).*(\w\[[\w,-]+\]|\bextras?\b)")
 _SAYS_ABSENT = re.compile(r"(?i)(is not|isn't) installed|not found in your env|optional dependenc")
+_NO_PROGRAM = re.compile(r"(?s)\b(executable|program|command)\b.*\bPATH\b")
 _ADVISES = re.compile(r"(?i)pip3? install|please install")
 
 
@@ -63,3 +64,8 @@ def lacks_an_extra(outcome: Outcome, owner: Distribution, python: Python, files:
     is_declared = bool(outcome.missing) and any(_could_give(r, outcome.missing) for r in extras)
     is_advised = _says_so(outcome) or bool(_ADVISES.search(outcome.error))
     return (is_declared or is_advised) and lacks_a_stranger(outcome, owner, python, files)
+
+
+def lacks_a_program(outcome: Outcome) -> bool:
+    """Whether the error asks for a program on PATH, which no metadata could have required."""
+    return not outcome.missing and bool(_NO_PROGRAM.search(outcome.message))
