@@ -79,6 +79,7 @@ def follow_the_page(space, top):
 
 def test_the_verified_image_is_the_one_in_the_sif_and_it_trains(space):
     assert f'"docker-manifest-digest":"{space.digest}"' in space.output
+    assert space.digest in (space.home / "pulled/index.json").read_text()
     assert f"verlforge.digest: {space.digest}" in space.output
     assert re.search(r"(?m)^ok +grpo ", space.output)
     assert re.search(r"(?m)^step +1 +reward +0\.\d", space.output)

@@ -105,3 +105,12 @@ def test_the_tag_stays_if_the_signature_is_refused(image):
     image.proxy.faults.append(Fault(r"^PUT .*\.sig$", 400))
     image.push(image.target, "--sign=ours.key", succeeds=False, **image.env)
     assert not image.proxy.matching("/manifests/1$")
+
+
+def test_the_printed_reference_is_verified_and_pulled_by_digest(lab, image, tmp_path):
+    options = ["--sign", "ours.key", "--sbom", "--provenance"]
+    pushed, *_ = image.push(image.target, *options, **image.env).stdout.split()
+    [claim] = json.loads(lab("verify", "--key=ours.pub", NO_LOG, pushed))
+    assert claim["critical"]["image"]["docker-manifest-digest"] == image.digest
+    lab("save", pushed, f"--dir={tmp_path}/pulled")
+    assert image.digest in (tmp_path / "pulled/index.json").read_text()
