@@ -17,7 +17,7 @@ from e2e.soak.rig import Rig
 # Bazel reports what happens to itself and to its workers in its own words.
 CLEAR = re.compile(
     r"\nFix: |No space left on device|Server terminated abruptly|\(Killed\)"
-    r"|Worker process (quit|did not)"
+    r"|Worker process (quit|did not)|spawn helper: pid: \d+, signal: 9"
 )
 ATTEMPTS = 12
 
