@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--packages", type=int, default=30, help="for scale; default: %(default)s")
     targets = "for runner; default: the ROCm digest and //ci:verl"
     add("--target", dest="targets", action="append", metavar="TARGET", help=targets)
-    add("--subset", action="store_true", help="for kernel: only bf16 and head size 32")
+    subset = "for kernel: only bf16 and head size 32, without ALiBi, dropout and soft capping"
+    add("--subset", action="store_true", help=subset)
     add("--recipe", default=_FLASH_ATTENTION, help="for kernel; default: %(default)s")
     module = "for kernel: the Python file to edit; default: %(default)s"
     add("--module", default="flash_attn/bert_padding.py", help=module)
