@@ -29,6 +29,10 @@ audit:
       package: flash-linear-attention
       match: [/triton_ascend/, delta_rule/parallel.py]
       reason: One is for Ascend NPUs, and none of its layers uses the other.
+    - check: calls
+      package: flash-linear-attention
+      match: [fla/layers/mom.py, fla/layers/rodimus.py]
+      reason: These two layers are broken as published. verl uses only its operators for Qwen3.5.
     - check: names
       package: nvidia-modelopt
       match: quantization/plugins/vllm.py

@@ -96,8 +96,6 @@ layers:
 
 audit:
   max_size_gb: 7
-  # These have not been run on the CUDA images, so they only warn.
-  checks: {calls: warn, commands: warn, import-order: warn, libraries: warn, smoke: warn, tools: warn}
   waivers:
     - check: gpu-code
       package: "*"
@@ -121,3 +119,19 @@ audit:
         - ray/llm/
         - vendored_templates/cutedsl_grouped_gemm.py
       reason: These parts are broken as published. verl uses them only for the models that docs/images.md names.
+    - check: calls
+      package: "*"
+      match: [flash_attn/cute/, vllm/third_party/fmha_sm100/cute/]
+      reason: These kernels are FlashAttention 4's and Blackwell's, and need another CuTe DSL. Hopper uses others.
+    - check: calls
+      package: vllm
+      match: torch.distributed.split_group
+      reason: vLLM calls it only with VLLM_DISTRIBUTED_USE_SPLIT_GROUP=1, which needs a newer torch.
+    - check: commands
+      package: trl
+      match: No module named 'weave'
+      reason: Its trainers misread transformers 5.9's test for a package. verl uses only its value head.
+    - check: libraries
+      package: verl-check
+      match: libgdrapi.so.2
+      reason: Only the upstream images have gdrcopy, and verl-check skips that check in the others.

@@ -47,3 +47,11 @@ audit:
       package: sglang
       match: [layers/torchao_utils.py, deep_gemm.m_grouped_bf16_gemm_nt]
       reason: These options of SGLang fail with the releases that it pins itself. verl sets neither.
+    - check: calls
+      package: sglang
+      match: sglang/multimodal_gen/
+      reason: verl never reaches this code.
+    - check: calls
+      package: verl
+      match: LoadLoRAAdapterFromTensorsReqInput
+      reason: verl cannot send a LoRA adapter to this SGLang, as docs/images.md says.

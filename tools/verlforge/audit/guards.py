@@ -15,6 +15,8 @@ OTHER_DEVICES = "hpu|ipex|mlu|mps|mtia|musa|neuron|npu|sdaa|tpu|xla|xpu"
 _CAUTIOUS = re.compile(
     r"(?i)version|hasattr|getattr|find_spec|availab|support|platform|TYPE_CHECKING|enabled"
     r"|\b_*(has|have|is|use)_|[._]is_|_ge_|__name__|\bsys\.|\bos\.name"
+    # As in `'old' in get_func_args(f)`, and in `torch_release[:2] == (2, 5)`.
+    r"|' (not )?in [\w.]*(arg|param)\w*\(|release(\[[-:\d]+\])? [<>=!]=? \(\d"
 )
 _INSPECTS = re.compile(
     r"(?i:version|signature|argspec)|hasattr\(|co_varnames|__dataclass_fields__|\bfields\("
