@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--packages", type=int, default=30, help="for scale; default: %(default)s")
     targets = "for runner; default: the ROCm digest and //ci:verl"
     add("--target", dest="targets", action="append", metavar="TARGET", help=targets)
-    subset = "for kernel: only bf16 and head size 32, without ALiBi, dropout and soft capping"
+    subset = "for kernel: only bf16 and head size 32, without the four optional features"
     add("--subset", action="store_true", help=subset)
     add("--recipe", default=_FLASH_ATTENTION, help="for kernel; default: %(default)s")
     module = "for kernel: the Python file to edit; default: %(default)s"

@@ -40,7 +40,7 @@ from verlforge.oci.built import BuiltImage
 from verlforge.plan.native import build_environment
 
 _LIMIT, _CPU = 1.1, "cpu_seconds"
-_SUBSET = {"head_dims": "32", "dtypes": "bf16", "without": "alibi,dropout,softcap"}
+_SUBSET = {"head_dims": "32", "dtypes": "bf16", "without": "alibi,dropout,local,softcap"}
 _COMPILING = ("RecordBuild", "CompileShard", "BuildWheel")
 _COLD = "Compile, cold"
 
