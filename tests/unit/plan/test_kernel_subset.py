@@ -44,5 +44,6 @@ def test_the_order_of_features_does_not_change_the_command(subset, monkeypatch):
 
 def test_an_unknown_feature_is_refused_with_the_choices(subset, monkeypatch):
     monkeypatch.setenv("FLASH_ATTN_WITHOUT", "alibi,backward")
-    with pytest.raises(SystemExit, match="without=alibi,backward: choose from alibi, dropout, loc"):
+    expected = "without=alibi,backward: choose from alibi, local, dropout, softcap"
+    with pytest.raises(SystemExit, match=expected):
         subset["feature_flags"]()
